@@ -1,0 +1,1 @@
+"""Payment reconciliation. docs/architecture.md follows one bill through these packages."""

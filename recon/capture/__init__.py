@@ -1,0 +1,1 @@
+"""From a source to a snapshot, and from snapshots to a verdict on the day."""

@@ -1,0 +1,35 @@
+"""The gate: whether a day's snapshots are enough to match on."""
+
+from collections.abc import Mapping
+
+from recon.model.day import Day, Snapshot, Verdict
+from recon.model.digest import digest
+from recon.model.kinds import TOTALLED, Side
+
+
+def judged(day: Day, snapshots: dict[Side, Snapshot]) -> Day:
+    """The day as it stands with these snapshots. Its results are left as they were."""
+    verdict, reason = verdict_on(snapshots)
+    after = day.but(snapshots=snapshots, reason=reason)
+    content = digest([snapshot.content for _, snapshot in sorted(snapshots.items())])
+    if content != day.content and all(snapshot.verdict != "waiting" for snapshot in snapshots.values()):
+        after = after.but(version=day.version + 1, content=content)
+    if verdict != "complete":
+        return after.but(status=verdict)
+    return after.but(status="matched" if day.status == "matched" and after.inputs == day.inputs else "ready")
+
+
+def verdict_on(snapshots: Mapping[Side, Snapshot]) -> tuple[Verdict, str | None]:
+    if not snapshots:
+        return "waiting", "nothing has been captured"
+    reasons = "; ".join(f"{side}: {s.reason}" for side, s in sorted(snapshots.items()) if s.reason)
+    verdicts = {snapshot.verdict for snapshot in snapshots.values()}
+    if verdicts != {"complete"}:
+        return "incomplete" if "incomplete" in verdicts else "waiting", reasons
+    # A bill of payments alone is no evidence that there were no refunds.
+    for side, other in (("bill", "local"), ("local", "bill")):
+        covers, theirs = snapshots[side].covers, snapshots[other].entries
+        for total in theirs.totals if theirs and covers is not None else ():
+            if total.status == "succeeded" and total.kind not in (*(covers or ()), *TOTALLED):
+                return "waiting", f"{side}: its files list only {' and '.join(covers or ())} rows, and the {other} side has {total.kind} rows"
+    return "complete", None

@@ -1,0 +1,164 @@
+"""Delimited text: find the header, then stream cells that know their line."""
+
+import csv
+import re
+import unicodedata
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+
+from recon.formats.cells import Cells
+from recon.model.errors import IncompleteError
+from recon.model.source import Dialect
+
+BATCH_ROWS = 200_000
+HEAD_BYTES = 64 * 1024
+_SEPARATORS = ",\t;|"
+_NOT_UTF8 = 'this is not UTF-8 text; save it as UTF-8, or set encoding = "gb18030" (for GBK) or "utf-16"'
+
+
+def fold(name: str) -> str:
+    """A column name without its case, padding or choice of word separator."""
+    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+@dataclass(frozen=True)
+class Header:
+    line: int
+    names: tuple[str, ...]
+    separator: str
+    newline: str
+    quoted: bool
+
+    def find(self, *spellings: str) -> str | None:
+        """The file's own spelling of a column, if it has that column."""
+        wanted = set(map(fold, spellings))
+        found = [name for name in self.names if fold(name) in wanted]
+        if len(found) > 1:
+            raise IncompleteError(f"the columns {' and '.join(found)} mean the same; keep one", self.line)
+        return found[0] if found else None
+
+
+def find_header(path: Path, is_header: Callable[[Header], bool], wanted: str) -> Header:
+    """The first line near the top that `is_header` accepts, whatever titles stand above it."""
+    with path.open("rb") as file:
+        head = file.read(HEAD_BYTES)
+    newline = "\r" if b"\n" not in head and b"\r" in head else "\n"
+    lines = head.decode("utf-8-sig", "replace").split(newline)
+    for number, line in enumerate(lines[:100], 1):
+        for separator in _SEPARATORS:
+            header = Header(number, tuple(split(line, separator)), separator, newline, '"' in line)
+            if is_header(header):
+                return header
+    first = next((line.strip() for line in lines if line.strip()), None)
+    if first is None:
+        raise IncompleteError("the file is empty, without even a header", 1)
+    if re.search("[\0\ufffd]", "".join(lines[:100])[: HEAD_BYTES // 8]):
+        raise IncompleteError(_NOT_UTF8, 1)
+    raise IncompleteError(f"found no header with {wanted}; the file begins {first[:120]!r}", 1)
+
+
+def split(line: str, separator: str) -> list[str]:
+    cells = next(csv.reader([line.replace("\r", "")], delimiter=separator, skipinitialspace=True), [])
+    return [cell.strip() for cell in cells]
+
+
+def read_cells(
+    path: Path, header: Header, dialect: Dialect, *, quoting: bool, columns: list[str] | None = None
+) -> Iterator[Cells]:
+    """The rows under the header, without the empty ones.
+
+    With `columns`, rows of the wrong width go unnoticed: the format must have its own proof.
+    """
+    quoting = quoting and any(b'"' in block for block in _blocks(path))
+    names = [f"{name} ({i + 1})" if name in header.names[:i] else name for i, name in enumerate(header.names)]
+    rows = pl.scan_csv(
+        path,
+        glob=False,
+        skip_lines=header.line - 1,
+        new_columns=names,
+        infer_schema=False,
+        separator=header.separator,
+        eol_char=header.newline,
+        quote_char='"' if quoting else None,
+    )
+    line = header.line + 1
+    may_be_short = False
+    try:
+        for frame in rows.select(map(_named, columns or names)).collect_batches(chunk_size=BATCH_ROWS):
+            lines = pl.int_range(line, line + frame.height, dtype=pl.UInt32, eager=True)
+            line += frame.height
+            if quoting:
+                breaks = frame.select(pl.sum_horizontal(pl.all().str.count_matches(header.newline, literal=True))).to_series()
+                lines += breaks.cum_sum() - breaks
+                line += int(breaks.sum())
+            cells = _without_empty_rows(Cells(frame, lines, dialect, header.separator))
+            may_be_short |= cells.frame.to_series(-1).has_nulls()
+            yield cells
+    except pl.exceptions.PolarsError as error:
+        _refuse_malformed(path, header, quoting=quoting)
+        raise IncompleteError(str(error).partition("\n")[0]) from error
+    # Polars reads a short row as if its last cells were empty, and a cut file ends in one.
+    if may_be_short and not columns and _has_short_lines(path, header):
+        _refuse_malformed(path, header, quoting=quoting)
+
+
+def count_lines(path: Path, header: Header) -> int:
+    newline, count, last = header.newline.encode(), 0, b""
+    for last in _blocks(path):
+        count += last.count(newline)
+    return count + (not last.endswith(newline))
+
+
+def _named(name: str) -> pl.Expr:
+    return pl.selectors.by_name(name)
+
+
+def _blocks(path: Path) -> Iterator[bytes]:
+    with path.open("rb", buffering=0) as file:
+        yield from iter(partial(file.read, HEAD_BYTES), b"")
+
+
+def _without_empty_rows(cells: Cells) -> Cells:
+    blank = pl.all().str.strip_chars(" \t\r\x1a").fill_null("") == ""
+    first = cells.frame.to_series()
+    if not first.has_nulls() and not (first < "!").any():
+        return cells
+    return cells.where(~cells.frame.select(pl.all_horizontal(blank)).to_series())
+
+
+def _has_short_lines(path: Path, header: Header) -> bool:
+    line = pl.first()
+    short = line.str.count_matches(header.separator, literal=True) < len(header.names) - 1
+    doubtful = short & (line.str.strip_chars() != "")
+    lines = pl.scan_lines(path, glob=False).slice(header.line)
+    return header.newline != "\n" or bool(lines.select(doubtful.any()).collect().item())
+
+
+def _refuse_malformed(path: Path, header: Header, *, quoting: bool) -> None:
+    """Find, slowly, the line that Polars stumbled over: its own errors name none."""
+    width = len(header.names)
+    with path.open(encoding="utf-8-sig", errors="replace", newline=header.newline) as file:
+        for _ in range(header.line):
+            file.readline()
+        mode = csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE
+        record: list[str] = []
+        lines = (record.append(line) or line for line in file)  # type: ignore[func-returns-value]
+        line = header.line + 1
+        try:
+            for cells in csv.reader(lines, delimiter=header.separator, quoting=mode, strict=True):
+                text = "".join(record)
+                if "\ufffd" in text:
+                    raise IncompleteError(_NOT_UTF8, line)
+                if quoting and text.count('"') % 2:
+                    raise csv.Error("a quote stands alone")
+                if len(cells) != width and "".join(cells).strip(" \t\x1a"):
+                    cause = "the file may be cut" if len(cells) < width else f"a cell may hold an unquoted {header.separator!r}"
+                    raise IncompleteError(f"{len(cells)} cells under {width} columns; {cause}", line)
+                line += len(record)
+                record.clear()
+        except csv.Error as error:
+            raise IncompleteError(f"the quoting is broken ({error})", line) from error

@@ -1,0 +1,59 @@
+"""Text to instants."""
+
+import polars as pl
+
+_USUAL = "%Y-%m-%d %H:%M:%S"
+_CLOCKS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p")
+_OFFSET = r"^(.*\d:\d\d(?:\.\d+)?) ?(?:Z|UTC|GMT|([+-]\d\d):?(\d\d)?)$"
+_YEAR_LAST = r"^(\d{1,2})[-/.](\d{1,2})[-/.](\d{4})\b"
+_YEAR_FIRST = {"day-first": "${3}-${2}-${1}", "month-first": "${3}-${1}-${2}"}
+
+
+def usual(text: pl.Series, timezone: str) -> pl.Series:
+    """The one spelling that nearly all files use, read quickly. Others are null."""
+    local = text.str.to_datetime(_USUAL, time_unit="us", strict=False, cache=False)
+    # Polars takes "01-12-26" for the year 1.
+    return _in_utc(local, timezone) if (text.str.len_bytes() == 19).all() else local.clear(len(text))
+
+
+def any_spelling(text: pl.Series, timezone: str, date_order: str) -> pl.Series:
+    cell = pl.first()
+    tidy = text.to_frame().select(
+        cell.str.normalize("NFKC")
+        .str.strip_chars()
+        .str.replace_all(r",?\s+", " ")
+        .str.replace(r"(\d)[Tt](\d)", "${1} ${2}")
+        .str.replace(_YEAR_LAST, _YEAR_FIRST[date_order])
+        .str.replace(r"^(\d{4})[/.年](\d{1,2})[/.月](\d{1,2})(?:日 ?| |$)", "${1}-${2}-${3} ")
+        .str.replace(r"^((?:19|20)\d\d)(\d\d)(\d\d) ?(\d\d)(\d\d)(\d\d)$", "${1}-${2}-${3} ${4}:${5}:${6}")
+        .str.replace(r"^((?:19|20)\d\d)(\d\d)(\d\d)( |$)", "${1}-${2}-${3} ")
+        .str.replace(r"^(\d{1,2})[- ]([A-Za-z]{3})[a-z]*[- ](\d{4})", "${3}-${2}-${1}")
+        .str.replace(r"^([A-Za-z]{3})[a-z]* (\d{1,2}) (\d{4})", "${3}-${1}-${2}")
+        .str.strip_chars()
+        .str.replace(r"^(\d{4}-\w+-\d+)$", "${1} 00:00")
+    )
+    wall = pl.when(cell.str.contains(r"^\d{4}-")).then(cell.str.replace(_OFFSET, "${1}"))
+    parts = tidy.select(
+        wall=wall,
+        zoned=cell.str.contains(_OFFSET),
+        hours=cell.str.extract(_OFFSET, 2).fill_null("0"),
+        minutes=cell.str.extract(_OFFSET, 3).fill_null("0").cast(pl.Int64, strict=False),
+        epoch_ms=cell.str.extract(r"^(1[0-9]{9}(?:[0-9]{3})?)$").str.pad_end(13, "0").cast(pl.Int64),
+    )
+    local = pl.Series([None] * len(text), dtype=pl.Datetime("us"))
+    for spelling in (f"{day} {clock}" for day in ("%Y-%m-%d", "%Y-%b-%d") for clock in _CLOCKS):
+        if local.null_count() > parts["wall"].null_count():
+            local = local.fill_null(parts["wall"].str.to_datetime(spelling, time_unit="us", strict=False))
+    sign = pl.when(pl.col("hours").str.starts_with("-")).then(-1).otherwise(1)
+    offset = pl.duration(hours=pl.col("hours").cast(pl.Int64, strict=False), minutes=sign * pl.col("minutes"))
+    return parts.select(
+        pl.when("zoned")
+        .then((local - offset).dt.replace_time_zone("UTC"))
+        .otherwise(_in_utc(local, timezone))
+        .fill_null((pl.col("epoch_ms") * 1000).cast(pl.Datetime("us", "UTC")))
+    ).to_series()
+
+
+def _in_utc(local: pl.Series, timezone: str) -> pl.Series:
+    zoned = local.dt.replace_time_zone(timezone, ambiguous="earliest", non_existent="null")
+    return zoned.dt.convert_time_zone("UTC")

@@ -1,0 +1,9 @@
+-- A field that either side leaves empty is not compared.
+create macro differs(ours, theirs) as coalesce(ours <> theirs, false);
+
+create macro far_apart(ours, theirs) as
+    coalesce(abs(epoch_us(ours) - epoch_us(theirs)) > getvariable('time_tolerance_us'), false);
+
+create macro tolerable(remainder) as abs(remainder) <= getvariable('amount_tolerance');
+
+create macro is_totalled(kind) as list_contains(getvariable('totalled'), kind);

@@ -1,0 +1,81 @@
+-- Give each link its evidence, the first category that applies, and an id.
+create view judged as
+with evidence as (
+    select
+        k.business_date,
+        if(k.channel_row is null, case_no('local', k.local_row), k.channel_row) as case_no,
+        k.ordinal is null as lone, k.ordinal, k.pass, k.mark,
+        coalesce(b.kind, l.kind) as kind,
+        coalesce(b.order_id, l.order_id) as order_id,
+        coalesce(b.refund_id, l.refund_id) as refund_id,
+        coalesce(b.channel_txn_id, l.channel_txn_id) as channel_txn_id,
+        l.id as local_id,
+        if(b.order_id <> l.order_id, l.order_id, null) as local_order_id,
+        if(b.channel_txn_id <> l.channel_txn_id, l.channel_txn_id, null) as local_txn_id,
+        b.status as channel_status, l.status as local_status,
+        coalesce(k.channel_rows, (k.channel_row is not null)::integer) as channel_rows,
+        coalesce(k.local_rows, (k.local_row is not null)::integer) as local_rows,
+        coalesce(k.channel_amount, b.amount) as channel_amount,
+        coalesce(k.local_amount, l.amount) as local_amount,
+        if(lone, b.fee, k.channel_fee) as channel_fee,
+        if(lone, l.fee, k.local_fee) as local_fee,
+        b.currency as channel_currency, l.currency as local_currency,
+        coalesce(b.occurred_at, l.occurred_at) as occurred_at,
+        far_apart(b.occurred_at, l.occurred_at) as is_far_apart,
+        b.file as channel_file, b.line as channel_line,
+        k.local_date, k.local_row, l.file as local_file, l.line as local_line
+    from links k
+    left join bill_entries b on b.business_date = k.business_date and b.row_no = k.channel_row
+    left join local_entries l on l.business_date = k.local_date and l.row_no = k.local_row
+),
+found as (
+    select *, case
+        when mark is not null then mark
+        when is_totalled(kind) then 'totalled'
+        when local_rows = 0 then if(channel_status = 'succeeded', 'missing_local', 'unsettled')
+        when channel_rows = 0 then if(local_status = 'succeeded', 'missing_channel', 'unsettled')
+        when channel_currency <> getvariable('currency') or local_currency <> getvariable('currency')
+            then 'currency_mismatch'
+        when local_status = 'pending' then 'local_unpaid'
+        when local_status <> 'succeeded' then 'local_closed'
+        when not tolerable(channel_amount - local_amount) then 'amount_mismatch'
+        when channel_fee <> local_fee then 'fee_mismatch'
+        -- The rows of a group need not share an order or a time.
+        when pass < 3 and local_order_id is not null then 'order_mismatch'
+        when pass < 3 and is_far_apart then 'time_mismatch'
+        else 'matched'
+    end as finding
+    from evidence
+),
+named as (
+    select
+        *,
+        if(finding in ('matched', 'totalled', 'unsettled', 'repeat', 'superseded'), null, finding) as category,
+        case
+            when mark = 'ambiguous' then 'order:' || order_id
+            when channel_txn_id is not null then 'channel:' || channel_txn_id
+            when local_id is not null then 'local:' || local_id
+            when order_id is not null then 'order:' || order_id
+            else concat('row:', business_date, ':', channel_amount, ':', local_amount)
+        end as anchor
+    from found
+)
+select
+    * exclude (ordinal, mark, channel_status, is_far_apart, finding, anchor) replace (
+        if(pass is not null and channel_amount <> local_amount and tolerable(channel_amount - local_amount), 3, pass)::tinyint as pass
+    ),
+    if(category is null, finding, 'difference') as outcome,
+    case when category is not null then left(sha1(concat(
+        getvariable('scope'), '|channel|', kind, '|', nullif(mark, 'duplicate_payment'), '|', coalesce(ordinal, 1), '|', anchor
+    )), 24) end as difference_id,
+    case
+        when category = 'fee_mismatch' then abs(channel_fee - local_fee)
+        when category is not null then abs(
+            if(channel_currency = getvariable('currency'), channel_amount, 0)
+            - if(local_currency = getvariable('currency') and local_status = 'succeeded', local_amount, 0)
+        )
+    end as amount,
+    -- A neighbouring day may still bring the other side, or the refund's completion.
+    category in ('duplicate_payment', 'missing_local', 'missing_channel')
+        or (category = 'local_unpaid' and list_contains(getvariable('refunds'), kind)) as waits
+from named;

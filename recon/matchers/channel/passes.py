@@ -1,0 +1,51 @@
+"""The matching rules, on real text. Each step is a SQL file that places rows into cases."""
+
+from recon.model.kinds import REFUNDS, TOTALLED
+from recon.model.money import to_minor
+from recon.model.scope import Scope
+from recon.store import duck
+
+
+def prepare(db: duck.Connection, scope: Scope) -> None:
+    duck.bind(
+        db,
+        scope=scope.key,
+        currency=scope.currency,
+        totalled=list(TOTALLED),
+        refunds=list(REFUNDS),
+        amount_tolerance=to_minor(scope.amount_tolerance, scope.currency),
+        time_tolerance_us=scope.time_tolerance_us,
+    )
+    _run(db, "comparisons")
+
+
+def place(db: duck.Connection, scope: Scope) -> None:
+    """Put each of `rows` into exactly one case in `placed`, and add the cases to `links`."""
+    _run(db, "set_aside")
+    _run(db, "by_channel_id")
+    _by_order(db)
+    for group in scope.groups:
+        duck.bind(db, key=group.key, shape=group.shape)
+        _run(db, "by_group")
+    _run(db, "unpaired")
+    _run(db, "links")
+
+
+def judge(db: duck.Connection) -> None:
+    """Define `judged`: each of `links` with its evidence, category and id."""
+    _run(db, "judge")
+
+
+def _by_order(db: duck.Connection) -> None:
+    """From the surest evidence to the weakest, skipping the rounds that nobody could enter."""
+    waiting = _run(db, "waiting_by_order").fetchall()
+    for by_refund_id in (True, False):
+        for succeeded in (True, False):
+            if any(theirs == succeeded and has_refund_id >= by_refund_id for theirs, has_refund_id in waiting):
+                for equal in ("amount and fee", "amount", "nothing"):
+                    duck.bind(db, by_refund_id=by_refund_id, succeeded=succeeded, equal=equal)
+                    _run(db, "by_order")
+
+
+def _run(db: duck.Connection, step: str) -> duck.Connection:
+    return db.execute(duck.script(__package__, step))

@@ -1,0 +1,66 @@
+"""A scope's days as one round of clearing sees them, loaded only as far as it reaches."""
+
+from collections.abc import Iterable, Sequence
+from datetime import date, timedelta
+from typing import Literal
+
+import polars as pl
+
+from recon.model.day import Day, Matching, around, dates
+from recon.model.kinds import Side
+from recon.model.scope import Scope
+from recon.store.control import Control
+from recon.store.key_index import KeyIndex
+from recon.store.lake import Lake
+
+Readiness = Literal["gap", "unsure", "matched"]
+
+
+class Calendar:
+    def __init__(self, control: Control, lake: Lake, scope: Scope, changed: Sequence[Day]) -> None:
+        self.lake, self.scope = lake, scope
+        self.changed = [day.business_date for day in changed]
+        self.days = {day.business_date: day for day in changed}
+        self.matchings: dict[date, Matching] = {day.business_date: day.matching for day in changed if day.matching}
+        """The new matching of a changed day, and the cleared one of any other."""
+        self._control = control
+        self._loaded: set[date] = set()
+        self._indexes: dict[tuple[date, Side], KeyIndex] = {}
+
+    def near(self, centres: Iterable[date], days: int) -> list[date]:
+        """The days with rows that lie within `days` of a centre."""
+        wanted = around(centres, days)
+        if missing := wanted - self._loaded:
+            for day in self._control.days([self.scope.key], min(missing), max(missing)):
+                self.days.setdefault(day.business_date, day)
+                if day.result:
+                    self.matchings.setdefault(day.business_date, day.result.matching)
+            self._loaded |= missing
+        return sorted(wanted & self.matchings.keys())
+
+    def index(self, day: date, side: Side) -> KeyIndex:
+        if (day, side) not in self._indexes:
+            self._indexes[day, side] = KeyIndex(self.lake, self.matchings[day].entries[side], side)
+        return self._indexes[day, side]
+
+    def leftovers(self, day: date) -> pl.DataFrame:
+        return pl.read_parquet(self.lake / self.matchings[day].leftovers, glob=False, hive_partitioning=False)
+
+    def stored(self, table: Literal["cases", "rulings"], days: Iterable[date]) -> list[str]:
+        """The files in which earlier rounds left these days."""
+        results = (self.days[day].result for day in days)
+        return [path for result in results if result for path in getattr(result, table)]
+
+    def will_be_matched(self, day: date) -> bool:
+        known = self.days[day]
+        if day in self.changed:
+            return known.is_complete and self.matchings[day].inputs == known.inputs
+        return known.status == "matched"
+
+    def readiness(self, day: date, grace_days: int) -> Readiness:
+        """Whether the days around this one can vouch that a row's other side never came."""
+        grace = timedelta(grace_days)
+        needed = dates(max(day - grace, min(day, self.scope.start)), day + grace)
+        if not set(needed) <= set(self.near([day], grace_days)):
+            return "gap"
+        return "matched" if all(map(self.will_be_matched, needed)) else "unsure"

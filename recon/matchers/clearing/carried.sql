@@ -1,0 +1,43 @@
+-- What the rewritten days keep of their old cases: those out of the change's reach, and a record
+-- of each difference that is gone.
+create view carried as
+with old as (
+    select *, state is distinct from 'cleared' and (
+        list_contains(getvariable('changed'), business_date)
+        or (business_date, case_no) in (select (business_date, case_no(side, row_no)) from touched)
+    ) as is_redecided
+    from old_cases
+    where list_contains(getvariable('rewritten'), business_date)
+),
+gone as (
+    from old anti join new_cases using (difference_id)
+    where difference_id is not null and (is_redecided or state = 'cleared')
+),
+-- The new cases that have a gone difference's rows say when it ended, and what took its place.
+heirs as (
+    select gone_id, max(greatest(n.business_date, n.local_date)) as latest, min(n.difference_id) as heir_id
+    from (
+        select difference_id as gone_id, kind, channel_rows + local_rows > 2 as is_many, channel_txn_id, local_id, order_id
+        from gone where is_redecided
+    ) unpivot (text for name in (channel_txn_id, local_id, order_id)) g
+    join (
+        select business_date, local_date, difference_id, kind, channel_rows + local_rows > 2 as is_many, channel_txn_id, local_id, order_id
+        from new_cases
+    ) unpivot (text for name in (channel_txn_id, local_id, order_id)) n using (kind, name, text)
+    where name <> 'order_id' or g.is_many or n.is_many
+    group by gone_id
+)
+select gone.* exclude (is_redecided) replace (
+    'cleared' as state,
+    coalesce(cleared_on, greatest(business_date, latest)) as cleared_on,
+    coalesce(superseded_by, heir_id) as superseded_by
+)
+from gone left join heirs on gone_id = difference_id
+union all
+select old.* exclude (is_redecided) replace (if(state = 'pending', state_of(true, readiness, false), state) as state)
+from old left join days using (business_date, kind)
+where not is_redecided and state is distinct from 'cleared';
+
+create view kept_rulings as
+from old_rulings anti join touched using (business_date, side, row_no)
+where not list_contains(getvariable('changed'), business_date);

@@ -1,0 +1,64 @@
+-- Fetch the touched rows, and number them in an order that owes nothing to the order in the files.
+create table fetched as
+select *, row_number() over (
+    order by business_date, occurred_at nulls last, id, channel_txn_id, order_id, refund_id,
+        amount, fee, status, currency, kind, side, row_no
+) as ref
+from (
+    select t.*, kind, status, null as id, order_id, refund_id, channel_txn_id, currency, amount, fee, occurred_at
+    from touched t join bill_entries using (business_date, row_no) where side = 'bill'
+    union all
+    select t.*, kind, status, id, order_id, refund_id, channel_txn_id, currency, amount, fee, occurred_at
+    from touched t join local_entries using (business_date, row_no) where side = 'local'
+);
+
+-- From here on a key is a number. Equal text is one key only while no more than `lookback_days`
+-- lie between one use and the next.
+create table keys as
+with uses as (
+    select *, coalesce(
+        business_date - lag(business_date) over (partition by name, kind, text order by ref)
+            > getvariable('lookback_days'),
+        true
+    ) as is_first
+    from (select ref, side, kind, business_date, channel_txn_id, order_id, id from fetched)
+    unpivot (text for name in (channel_txn_id, order_id, id))
+)
+select
+    ref, side, business_date, name,
+    max(if(is_first, ref, null)) over (partition by name, kind, text order by ref) as key
+from uses;
+
+-- The passes get the leftovers, the clean rows that come again within the grace period, and
+-- whatever is connected to those. Any other touched row goes back to being a twin.
+create table rows as
+with recursive seeds as (
+    select ref from fetched where is_leftover
+    union
+    select ref
+    from keys
+    where side = 'bill' or name = 'id'
+    qualify count(*) over (
+        partition by name, key, side order by business_date
+        range between getvariable('grace') preceding and getvariable('grace') following
+    ) > count(*) over (partition by name, key, side, business_date)
+),
+reached (name, key) as (
+    select name, key from keys semi join seeds using (ref)
+    union
+    select other.name, other.key from reached join keys using (name, key) join keys other using (ref)
+),
+numbered as (
+    select
+        ref,
+        min(key) filter (name = 'channel_txn_id') as txn_key,
+        min(key) filter (name = 'order_id') as order_key,
+        min(key) filter (name = 'id') as id_key
+    from keys semi join reached using (name, key)
+    group by ref
+)
+from fetched left join numbered using (ref)
+where is_leftover or numbered.ref is not null;
+
+drop table fetched;
+drop table keys;

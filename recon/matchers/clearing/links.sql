@@ -1,0 +1,12 @@
+-- What the matcher judges. A lone link is one row or one pair, and leaves the rest empty.
+create table links (
+    business_date date, channel_row integer, local_date date, local_row integer, pass tinyint,
+    mark text, ordinal integer,
+    channel_rows integer, channel_amount bigint, channel_fee bigint,
+    local_rows integer, local_amount bigint, local_fee bigint
+);
+
+insert into links by name from lone;
+drop table lone;
+
+create table new_rulings as from no_rulings;

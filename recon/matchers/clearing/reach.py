@@ -1,0 +1,154 @@
+"""Find the rows that a change can affect, by following shared keys through the per-day indexes.
+
+Finding too many rows is harmless, because gather.sql decides by their text.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from recon.matchers.clearing.calendar import Calendar
+from recon.model.kinds import SIDES, Side
+from recon.store.key_index import KEYS, NO_KEY, ROW_MASK, Hashes, Key, Rows, hashed, meetings, pieces, row_numbers
+
+Keys = dict[Key, list[Hashes]]
+Found = dict[tuple[date, Side], Rows]
+
+_COLUMN: dict[Side, str] = {"bill": "channel_row", "local": "local_row"}
+_NO_ROWS: Rows = np.empty(0, np.int32)
+# Between them, these show every clean pair that another day has too.
+_REPEATS: tuple[tuple[Side, Key], ...] = (("bill", "channel_txn_id"), ("bill", "order_id"), ("local", "id"))
+_KEY_COLUMNS: dict[str, dict[Key, tuple[str, ...]]] = {
+    "rulings": {"channel_txn_id": ("channel_txn_id",), "order_id": ("order_id",), "id": ("id",)},
+    "cases": {
+        "channel_txn_id": ("channel_txn_id", "local_txn_id"),
+        "order_id": ("order_id", "local_order_id"),
+        "id": ("local_id",),
+    },
+}
+
+
+@dataclass(frozen=True)
+class Reach:
+    touched: pl.DataFrame
+    """`business_date, side, row_no, is_leftover`: the rows to decide again."""
+    lone: pl.DataFrame
+    """The changed days' leftovers that share no key with any other row. They need no passes."""
+
+
+def reach(calendar: Calendar) -> Reach:
+    leftovers = {day: calendar.leftovers(day) for day in calendar.changed}
+    seeds: defaultdict[tuple[date, Side], list[Rows]] = defaultdict(list)
+    neighbours = [day for day in calendar.near(calendar.changed, calendar.scope.lookback_days) if day not in leftovers]
+    open_keys = _sorted([_stored_keys(calendar, table, neighbours) for table in _KEY_COLUMNS])
+    for day, links in leftovers.items():
+        crowded = links.filter(_is_crowded(calendar, day, links))
+        for side in SIDES:
+            seeds[day, side] += [_rows(crowded, side), _find(calendar, day, side, open_keys)]
+        for side, key in _REPEATS:
+            seeds[day, side] += _repeats(calendar, day, side, key)
+    # Whatever was connected to a day's old version may have lost its partner.
+    old_keys = {day: _stored_keys(calendar, "rulings", [day]) for day in calendar.changed}
+    found = _spread(calendar, {place: np.concatenate(rows) for place, rows in seeds.items()}, old_keys)
+
+    touched = [pl.DataFrame(schema={"business_date": pl.Date, "side": pl.String, "row_no": pl.Int32, "is_leftover": pl.Boolean})]
+    for (day, side), rows in found.items():
+        links = leftovers[day] if day in leftovers else calendar.leftovers(day)
+        touched.append(pl.select(business_date=day, side=pl.lit(side), row_no=rows, is_leftover=np.isin(rows, _rows(links, side))))
+    lone = [
+        links.filter(~pl.any_horizontal(pl.col(_COLUMN[side]).is_in(pl.Series(found.get((day, side), _NO_ROWS)).implode()).fill_null(False) for side in SIDES))
+        .with_columns(business_date=day, local_date=pl.when(pl.col("local_row").is_not_null()).then(day))
+        for day, links in leftovers.items()
+    ]
+    return Reach(pl.concat(touched), pl.concat(lone))
+
+
+def _spread(calendar: Calendar, seeds: Found, asked: dict[date, Keys]) -> Found:
+    """Add every row that shares a key with a row already found, until there are no more."""
+    lookback = calendar.scope.lookback_days
+    found: Found = {}
+    while True:
+        for (day, side), candidates in seeds.items():
+            known = found.get((day, side), _NO_ROWS)
+            if len(candidates) and len(rows := np.setdiff1d(candidates, known)):
+                found[day, side] = np.append(known, rows)
+                for key in KEYS[side]:
+                    asked.setdefault(day, {}).setdefault(key, []).append(calendar.index(day, side).hashes(key)[rows])
+        asked = {day: keys for day, keys in asked.items() if keys}
+        if not asked:
+            return found
+        seeds = {}
+        for day in calendar.near(asked, lookback):
+            wanted = _sorted([keys for origin, keys in asked.items() if abs((origin - day).days) <= lookback])
+            seeds |= {(day, side): _find(calendar, day, side, wanted) for side in SIDES}
+        asked = {}
+
+
+def _is_crowded(calendar: Calendar, day: date, links: pl.DataFrame) -> NDArray[np.bool_]:
+    """Which leftovers share a key with a row other than their partner, or have no key at all."""
+    is_crowded, has_key = np.zeros(links.height, np.bool_), np.zeros(links.height, np.bool_)
+    if links.is_empty():
+        return is_crowded
+    days = calendar.near([day], calendar.scope.lookback_days)
+    for key in KEYS["local"]:
+        sides = [side for side in SIDES if key in KEYS[side]]
+        held = [_hashes_of(calendar, day, side, key, links) for side in sides]
+        for number, hashes in enumerate(held):
+            has_key |= hashes != NO_KEY
+            is_new = (hashes != NO_KEY) & ((hashes != held[0]) | (number == 0))
+            probes = np.flatnonzero(is_new).view(np.uint64)
+            probes |= hashes[is_new] & ~ROW_MASK
+            probes.sort()
+            own = sum((other == hashes).view(np.uint8) for other in held)
+            for piece in pieces(len(probes)):
+                prefixes, numbers = probes[piece] & ~ROW_MASK, row_numbers(probes[piece])
+                everyone = sum(calendar.index(other, side).count(key, prefixes) for other in days for side in sides)
+                is_crowded[numbers[everyone > own[numbers]]] = True
+    return is_crowded | ~has_key
+
+
+def _hashes_of(calendar: Calendar, day: date, side: Side, key: Key, links: pl.DataFrame) -> Hashes:
+    hashes = np.zeros(links.height, np.uint64)
+    hashes[links[_COLUMN[side]].is_not_null().to_numpy()] = calendar.index(day, side).hashes(key)[_rows(links, side)]
+    return hashes
+
+
+def _repeats(calendar: Calendar, day: date, side: Side, key: Key) -> list[Rows]:
+    ours, repeats = calendar.index(day, side), []
+    for other in calendar.near([day], calendar.scope.longest_grace_days):
+        if other != day and not (other < day and other in calendar.changed):
+            theirs = calendar.index(other, side)
+            repeats += [rows for rows, _ in meetings(ours.ordered(key), theirs.ordered(key))]
+    return repeats
+
+
+def _stored_keys(calendar: Calendar, table: str, days: Sequence[date]) -> Keys:
+    """The keys of the rows that these days do not hold as twins."""
+    paths = [calendar.lake / path for path in calendar.stored(table, days)]  # type: ignore[arg-type]
+    if not paths:
+        return {}
+    rows = pl.scan_parquet(paths, glob=False, hive_partitioning=False)
+    if table == "cases":
+        rows = rows.filter(pl.col("lone") & pl.col("state").ne_missing("cleared"))
+    columns = _KEY_COLUMNS[table]
+    hashes = rows.select(hashed(name).alias(name) for names in columns.values() for name in names).collect()
+    return {key: [hashes[name].to_numpy() for name in names] for key, names in columns.items()}
+
+
+def _sorted(many: Sequence[Keys]) -> dict[Key, Hashes]:
+    lists = {key: [hashes for keys in many for hashes in keys.get(key, ())] for key in KEYS["local"]}
+    return {key: np.sort(np.concatenate(hashes)) for key, hashes in lists.items() if hashes}
+
+
+def _find(calendar: Calendar, day: date, side: Side, wanted: dict[Key, Hashes]) -> Rows:
+    index = calendar.index(day, side)
+    return np.concatenate([_NO_ROWS, *(index.find(key, wanted[key]) for key in index.keys if key in wanted)])
+
+
+def _rows(links: pl.DataFrame, side: Side) -> Rows:
+    return links[_COLUMN[side]].drop_nulls().to_numpy()

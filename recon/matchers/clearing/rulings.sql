@@ -1,0 +1,8 @@
+insert into new_rulings by name
+select
+    r.business_date, r.side, r.row_no, not r.is_leftover as was_twin,
+    r.kind, r.id, r.order_id, r.channel_txn_id, r.amount,
+    lead.business_date as case_date, case_no(lead.side, lead.row_no) as case_no
+from rows r
+join placed p on p.ref = r.ref
+join rows lead on lead.ref = p.lead;

@@ -1,0 +1,15 @@
+-- Cases whose rows or money are not those of the rows ruled into them.
+with members as (
+    select
+        case_date as business_date, case_no,
+        count(*) filter (side = 'bill') as channel_rows, sum(amount) filter (side = 'bill') as channel_amount,
+        count(*) filter (side = 'local') as local_rows, sum(amount) filter (side = 'local') as local_amount
+    from new_rulings
+    group by all
+),
+cases as (
+    select business_date, case_no, channel_rows, channel_amount, local_rows, local_amount
+    from new_cases
+    where not lone
+)
+(from members except all from cases) union all (from cases except all from members);

@@ -1,0 +1,1 @@
+"""Money, scopes, days and entries. Nothing here does I/O."""

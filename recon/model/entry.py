@@ -1,0 +1,39 @@
+"""The one schema that every format is read into."""
+
+import polars as pl
+
+from recon.model.kinds import KINDS, STATUSES
+from recon.model.money import EXPONENTS
+
+KIND = pl.Enum(KINDS)
+STATUS = pl.Enum(STATUSES)
+CURRENCY = pl.Enum(sorted(EXPONENTS))
+
+ENTRY = pl.Schema(
+    {
+        "line": pl.UInt32(),
+        "kind": KIND,
+        "status": STATUS,
+        "id": pl.String(),
+        "order_id": pl.String(),
+        "refund_id": pl.String(),
+        "channel_txn_id": pl.String(),
+        "currency": CURRENCY,
+        "amount": pl.Int64(),
+        "fee": pl.Int64(),
+        "order_amount": pl.Int64(),
+        "settled_amount": pl.Int64(),
+        # These two are empty when they equal `currency`.
+        "settled_currency": CURRENCY,
+        "fee_currency": CURRENCY,
+        "occurred_at": pl.Datetime("us", "UTC"),
+    }
+)
+
+
+def entries(**columns: pl.Series | pl.Expr) -> pl.DataFrame:
+    """A batch of entries. The columns that a format does not give are empty."""
+    return pl.select(pl.lit(None), **columns).select(
+        (pl.col(name) if name in columns else pl.lit(None)).cast(dtype).alias(name)
+        for name, dtype in ENTRY.items()
+    )

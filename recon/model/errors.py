@@ -1,0 +1,29 @@
+"""What can go wrong, by who has to act."""
+
+
+class ReconError(Exception):
+    """A failure with a message that says what was found, where, and what to do next."""
+
+
+class UsageError(ReconError):
+    """The call or the configuration is wrong."""
+
+
+class IncompleteError(ReconError):
+    """A file cannot be taken as the whole truth about its day."""
+
+    def __init__(self, cause: str, line: int | None = None, file: str | None = None) -> None:
+        place = ", ".join(filter(None, [file, line and f"line {line}"]))
+        super().__init__(f"{place}: {cause}" if place else cause)
+        self.cause, self.line = cause, line
+
+    def in_file(self, name: str) -> "IncompleteError":
+        return IncompleteError(self.cause, self.line, name)
+
+
+class ConservationError(ReconError):
+    """A row or a minor unit did not land in exactly one outcome. Nothing was published."""
+
+
+class LeaseLostError(ReconError):
+    """Another run took over this work, so this one must not publish."""

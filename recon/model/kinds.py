@@ -1,0 +1,34 @@
+"""The closed vocabularies of an entry."""
+
+from typing import Literal, get_args
+
+Side = Literal["bill", "local"]
+SIDES: tuple[Side, ...] = get_args(Side)
+
+Status = Literal["succeeded", "pending", "failed", "closed"]
+STATUSES: tuple[Status, ...] = get_args(Status)
+
+Kind = Literal[
+    "payment",
+    "refund",
+    "chargeback",
+    "transfer",
+    "payment_reversal",
+    "refund_reversal",
+    "chargeback_reversal",
+    "transfer_reversal",
+    "fee",
+    "payout",
+    "adjustment",
+    "unknown",
+]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+
+# Money into the merchant's account is positive. Other kinds keep the sign they were written with.
+INCOMING: tuple[Kind, ...] = ("payment", "refund_reversal", "chargeback_reversal", "transfer_reversal")
+OUTGOING: tuple[Kind, ...] = ("payment_reversal", "refund", "chargeback", "transfer")
+
+REFUNDS: tuple[Kind, ...] = ("refund", "refund_reversal")
+
+# The channel's own bookings: no record of the merchant's stands for them.
+TOTALLED: tuple[Kind, ...] = ("fee", "payout", "adjustment")

@@ -1,0 +1,125 @@
+"""A scope is merchant/channel/currency, with its sources and its matching rules."""
+
+import re
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from typing import Annotated, Literal, Self
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+
+from recon.model.digest import digest
+from recon.model.kinds import KINDS, Kind, Side
+from recon.model.money import EXPONENTS, to_minor
+from recon.model.source import Settings, Source
+
+DEFAULT_GRACE_DAYS = 1
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+
+
+def _name(text: str) -> str:
+    # Names become Dagster partition keys, in which "|" and "," mean something.
+    if not re.fullmatch(r"\w[\w.-]{0,63}", text):
+        raise ValueError("use up to 64 letters, digits, '_', '.' and '-'")
+    return text
+
+
+def _duration(value: object) -> object:
+    spelt = re.fullmatch(r"(\d+) ?([smhd])", value) if isinstance(value, str) else None
+    return int(spelt[1]) * _SECONDS[spelt[2]] if spelt else value
+
+
+Name = Annotated[str, AfterValidator(_name)]
+Days = Annotated[int, Field(ge=0, le=366)]
+
+
+class Group(Settings):
+    """Rows that share `key` match when their sums agree. The shape reads bill:local."""
+
+    key: Literal["order_id", "channel_txn_id"]
+    shape: Literal["1:N", "N:1", "N:M"] = "N:M"
+
+
+class Rules(Settings):
+    matcher: Literal["channel"] = "channel"
+    start: date
+    grace_days: dict[Kind | Literal["default"], Days] = {}
+    lookback_days: Annotated[Days, Field(ge=1)] = 35
+    amount_tolerance: Annotated[Decimal, Field(ge=0, lt=10**12)] = Decimal(0)
+    time_tolerance: Annotated[timedelta, Field(ge=timedelta(0)), BeforeValidator(_duration)] | None = None
+    groups: tuple[Group, ...] = ()
+
+    @field_validator("grace_days", mode="before")
+    @classmethod
+    def _one_number_is_the_default(cls, value: object) -> object:
+        return value if isinstance(value, dict) else {"default": value}
+
+    @model_validator(mode="after")
+    def _lookback_covers_grace(self) -> Self:
+        if self.lookback_days < self.longest_grace_days:
+            raise ValueError("lookback_days must be at least grace_days")
+        return self
+
+    def grace_days_of(self, kind: Kind) -> int:
+        return self.grace_days.get(kind, self.grace_days.get("default", DEFAULT_GRACE_DAYS))
+
+    @property
+    def time_tolerance_us(self) -> int | None:
+        return None if self.time_tolerance is None else self.time_tolerance // timedelta(microseconds=1)
+
+    @property
+    def longest_grace_days(self) -> int:
+        """How far apart two clean pairs are still compared. Neighbours always are."""
+        return max(1, *map(self.grace_days_of, KINDS))
+
+
+class Sources(Settings):
+    bill: Source
+    local: Source
+
+
+class Scope(Rules):
+    merchant: Name
+    channel: Name
+    currency: str
+    account: str | None = None
+    timezone: str
+    sources: Sources
+
+    @field_validator("currency")
+    @classmethod
+    def _known_currency(cls, code: str) -> str:
+        if code.upper() not in EXPONENTS:
+            raise ValueError(f"{code!r} is not an ISO 4217 code such as CNY")
+        return code.upper()
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_timezone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise ValueError(f"{name!r} is not a time zone such as Asia/Shanghai") from None
+        return name
+
+    @model_validator(mode="after")
+    def _tolerance_is_money(self) -> Self:
+        try:
+            to_minor(self.amount_tolerance, self.currency)
+        except ValueError as error:
+            raise ValueError(f"amount_tolerance: {error}") from None
+        return self
+
+    @property
+    def key(self) -> str:
+        return f"{self.merchant}/{self.channel}/{self.currency}"
+
+    @property
+    def rules_digest(self) -> str:
+        return digest(self.model_dump(include=set(Rules.model_fields)))
+
+    def source(self, side: Side) -> Source:
+        return self.sources.bill if side == "bill" else self.sources.local
+
+    def date_at(self, instant: datetime) -> date:
+        return instant.astimezone(ZoneInfo(self.timezone)).date()

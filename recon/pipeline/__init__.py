@@ -1,0 +1,1 @@
+"""The stages of a day, each callable alone. The CLI and Dagster call the same ones."""

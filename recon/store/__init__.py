@@ -1,0 +1,1 @@
+"""The workspace on disk: the lake, the control database and the analysts' views."""

@@ -1,0 +1,66 @@
+"""Read the control database, which is the truth about every day."""
+
+from collections.abc import Collection
+from datetime import date
+from pathlib import Path
+
+from sqlalchemy import ColumnElement, select
+
+from recon.model.day import Day, Snapshot
+from recon.store import schema
+from recon.store.database import open_database
+
+_days = schema.days.c
+
+
+class Control:
+    def __init__(self, var: Path) -> None:
+        self.engine = open_database(var)
+
+    def day(self, scope: str, business_date: date) -> Day:
+        stored = self._days(_days.scope == scope, _days.business_date == business_date)
+        return stored[0] if stored else Day(scope=scope, business_date=business_date)
+
+    def days(self, scopes: Collection[str] | None = None, first: date = date.min, last: date = date.max) -> list[Day]:
+        named = [] if scopes is None else [_days.scope.in_(scopes)]
+        return self._days(_days.business_date.between(first, last), *named)
+
+    def dirty_days(self, scope: str, limit: int) -> list[Day]:
+        return self._days(_days.dirty.is_(True), _days.scope == scope, limit=limit)
+
+    def dirty_scopes(self) -> list[str]:
+        with self.engine.connect() as connection:
+            return list(connection.scalars(select(_days.scope).where(_days.dirty.is_(True)).distinct()))
+
+    def changed_days(self, scope: str, since_generation: int) -> list[tuple[Day, int, str]]:
+        """Each day that changed, with its generation and who or what changed it last."""
+        query = (
+            select(_days.record, _days.generation, schema.runs.c.started_by)
+            .join(schema.runs)
+            .where(_days.scope == scope, _days.generation > since_generation)
+            .order_by(_days.generation)
+        )
+        with self.engine.connect() as connection:
+            return [(Day.model_validate_json(row[0]), row[1], row[2]) for row in connection.execute(query)]
+
+    def generations(self) -> dict[str, int]:
+        with self.engine.connect() as connection:
+            rows = connection.execute(select(schema.scopes).order_by(schema.scopes.c.scope))
+            return {row.scope: row.generation for row in rows}
+
+    def latest_snapshot(self, source: str, business_date: date) -> Snapshot | None:
+        snapshots = schema.snapshots.c
+        query = (
+            select(snapshots.record)
+            .where(snapshots.source == source, snapshots.business_date == business_date)
+            .order_by(snapshots.id.desc())
+            .limit(1)
+        )
+        with self.engine.connect() as connection:
+            record = connection.scalar(query)
+        return Snapshot.model_validate_json(record) if record else None
+
+    def _days(self, *conditions: ColumnElement[bool], limit: int | None = None) -> list[Day]:
+        query = select(_days.record).where(*conditions).order_by(_days.scope, _days.business_date).limit(limit)
+        with self.engine.connect() as connection:
+            return [Day.model_validate_json(record) for record in connection.scalars(query)]

@@ -1,0 +1,79 @@
+"""DuckDB, set up once: no downloads, bounded memory, and SQL that lives in files."""
+
+import glob
+from collections.abc import Iterable
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, Protocol
+
+import duckdb
+
+Connection = duckdb.DuckDBPyConnection
+
+# Past this, DuckDB spills to the run's scratch folder.
+MEMORY_LIMIT = "1200MB"
+
+
+class _Frame(Protocol):
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object: ...
+
+
+def connect(scratch: Path, database: Path | str = ":memory:", *, read_only: bool = False) -> Connection:
+    settings: dict[str, Any] = {
+        "autoinstall_known_extensions": False,
+        "memory_limit": MEMORY_LIMIT,
+        "temp_directory": str(scratch),
+        "preserve_insertion_order": read_only,
+        "python_enable_replacements": False,
+        "storage_compatibility_version": "v1.0.0",
+    }
+    connection = duckdb.connect(database, read_only=read_only, config=settings)
+    connection.execute("set TimeZone = 'UTC'; set enable_progress_bar = false; set enable_external_file_cache = false")
+    return connection
+
+
+@cache
+def script(package: str, name: str) -> str:
+    return files(package).joinpath(f"{name}.sql").read_text(encoding="utf-8")
+
+
+def bind(connection: Connection, **values: object) -> None:
+    """Give values to scripts of several statements, which read them with getvariable()."""
+    for name, value in values.items():
+        connection.execute(f"set variable {name} = ?", [value])
+
+
+def load(connection: Connection, table: str, frame: _Frame) -> None:
+    """Copy a Polars frame into a table."""
+    connection.register("incoming", _Stream(frame))
+    connection.execute(f"create or replace table {table} as from incoming")
+    connection.unregister("incoming")
+
+
+def records(cursor: Connection) -> list[dict[str, Any]]:
+    names = [column[0] for column in cursor.description]
+    return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
+
+
+def quote(text: object) -> str:
+    """A string literal, for the statements that take no parameters."""
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+def parquet(table: str, paths: Iterable[Path]) -> str:
+    """A scan of exactly these files of a table in results.sql."""
+    listed = ", ".join(quote(glob.escape(str(path))) for path in paths)
+    if not listed:
+        return f"(select *, '' as filename, 0::bigint as file_row_number from no_{table})"
+    return f"read_parquet([{listed}], filename = true, file_row_number = true, hive_partitioning = false)"
+
+
+class _Stream:
+    """Hides a frame's type. DuckDB would ask for PyArrow, which a bare Arrow stream does not need."""
+
+    def __init__(self, frame: _Frame) -> None:
+        self._frame = frame
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self._frame.__arrow_c_stream__(requested_schema)

@@ -1,0 +1,67 @@
+"""Entries in the lake: one Parquet file for each side of a day. A row's number is its position."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import date
+
+import polars as pl
+from polars.io.plugins import register_io_source
+
+from recon.model.day import Entries, Total
+from recon.model.entry import ENTRY
+from recon.model.errors import IncompleteError
+from recon.store.lake import Lake
+
+ROW_BITS = 28
+MAX_ROWS = 1 << ROW_BITS
+_GROUPS = ("currency", "kind", "status")
+
+
+def scan(lake: Lake, entries: Entries) -> pl.LazyFrame:
+    return pl.scan_parquet(lake / entries.path, glob=False, hive_partitioning=False)
+
+
+def write(lake: Lake, day: date, files: Sequence[str], batches: Iterable[pl.DataFrame]) -> Entries:
+    """Stream batches of entries, each with its `file`, into the lake."""
+    schema = pl.Schema({"file": pl.Enum(files), **ENTRY})
+    tally = Tally()
+    failures: list[BaseException] = []
+
+    def source(*_: object) -> Iterator[pl.DataFrame]:
+        try:
+            for batch in batches:
+                tally.add(batch)
+                yield batch.select(pl.col(name).cast(dtype) for name, dtype in schema.items())
+        except BaseException as failure:  # Polars would pass on its text alone.
+            failures.append(failure)
+
+    with lake.attempt("entries", day) as folder:
+        path = folder / "entries.parquet"
+        register_io_source(source, schema=schema).sink_parquet(path, compression="lz4", statistics=False)
+        if failures:
+            raise failures[0]
+        return Entries(path=lake.relative(path), totals=tally.totals())
+
+
+class Tally:
+    """Totals by currency, kind and status, of entries that pass by in batches."""
+
+    def __init__(self) -> None:
+        self._sums: dict[tuple[str, ...], tuple[int, int, int]] = {}
+        self._rows = 0
+
+    def add(self, batch: pl.DataFrame) -> None:
+        sums = batch.group_by(_GROUPS).agg(pl.len(), pl.col("amount", "fee").cast(pl.Int128).sum())
+        for *group, count, amount, fee in sums.iter_rows():
+            before = self._sums.get(tuple(group), (0, 0, 0))
+            self._sums[tuple(group)] = (before[0] + count, before[1] + amount, before[2] + fee)
+        self._rows += batch.height
+        if self._rows > MAX_ROWS:
+            raise IncompleteError(f"a source may have at most {MAX_ROWS:,} rows a day; split the scope")
+        if sum(abs(amount) for _, amount, _ in self._sums.values()) >= 10**18:
+            raise IncompleteError("the amounts add up to more than 10^18 minor units")
+
+    def totals(self) -> tuple[Total, ...]:
+        return tuple(
+            Total.model_validate(dict(zip(Total.model_fields, group + sums, strict=True)))
+            for group, sums in sorted(self._sums.items())
+        )

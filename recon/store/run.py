@@ -1,0 +1,179 @@
+"""A run is the only writer to the store, and it publishes only under a lease.
+
+A run holds a file lock, which dies with its process, and beats a heart. A lease names its run and
+carries a fencing number that every publish checks.
+"""
+
+import shutil
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
+from threading import Event, Thread
+from typing import Any
+from uuid import uuid4
+
+from filelock import FileLock, Timeout
+from sqlalchemy import Connection, Table, insert, select, update
+from sqlalchemy.exc import OperationalError
+
+from recon.model.day import Day, Snapshot
+from recon.model.errors import LeaseLostError
+from recon.store.control import Control
+from recon.store.lake import Lake
+from recon.store.schema import days, leases, matchings, runs, scopes, snapshots
+from recon.store.workspace import Workspace
+
+HEARTBEAT = timedelta(seconds=10)
+MISSED_HEARTBEATS = 12
+_POLL_SECONDS = 0.1
+
+Clock = Callable[[], datetime]
+
+
+def utc_now() -> datetime:
+    return datetime.now(UTC)
+
+
+@dataclass(frozen=True)
+class Lease:
+    name: str
+    fence: int
+
+
+class Run:
+    def __init__(self, workspace: Workspace, clock: Clock) -> None:
+        self.id = uuid4().hex
+        self.workspace = workspace
+        self.control = Control(workspace.var)
+        self.lake = Lake(workspace.var / "lake")
+        self.scratch = self._folder_of(self.id)
+        self._clock = clock
+        self._writer = self.control.engine.execution_options(writes=True)
+
+    @classmethod
+    @contextmanager
+    def start(cls, workspace: Workspace, started_by: str, clock: Clock = utc_now) -> Iterator["Run"]:
+        run = cls(workspace, clock)
+        stopped = Event()
+        with ExitStack() as stack:
+            stack.callback(run.control.engine.dispose)
+            stack.callback(shutil.rmtree, run.scratch, ignore_errors=True)
+            stack.enter_context(FileLock(run.scratch / "alive"))
+            with run._writer.begin() as connection:
+                now = clock()
+                connection.execute(insert(runs).values(id=run.id, started_by=started_by, started_at=now, heartbeat_at=now))
+            stack.callback(stopped.set)
+            Thread(target=run._beat, args=[stopped], daemon=True).start()
+            run._bury_dead_runs()
+            try:
+                yield run
+            except BaseException as error:
+                run._note(finished_at=clock(), error=repr(error))
+                raise
+            run._note(finished_at=clock())
+
+    @contextmanager
+    def lease(self, name: str) -> Iterator[Lease]:
+        """Wait until the lease is free, or its holder has died or gone silent."""
+        while not (lease := self._try_lease(name)):
+            time.sleep(_POLL_SECONDS)
+        try:
+            yield lease
+        finally:
+            with self._writer.begin() as connection:
+                connection.execute(update(leases).filter_by(name=name, fence=lease.fence).values(run_id=None))
+
+    def add_snapshot(self, snapshot: Snapshot, business_date: date) -> None:
+        values = {"source": snapshot.source, "business_date": business_date, "record": snapshot.model_dump_json()}
+        with self._writer.begin() as connection:
+            connection.execute(insert(snapshots).values(run_id=self.id, **values))
+
+    def change_day(self, lease: Lease, day: Day, change: Callable[[Day], Day]) -> Day:
+        """Apply `change` to the day as it is now: clearing may have moved it since it was read."""
+        key = {"scope": day.scope, "business_date": day.business_date}
+        with self._fenced(lease) as connection:
+            record = connection.scalar(select(days.c.record).filter_by(**key))
+            before = Day.model_validate_json(record) if record else day
+            after = change(before)
+            self._write_days(connection, day.scope, [after])
+            if after.matching != before.matching:
+                evidence = after.model_dump_json(include={"snapshots", "matching"})
+                connection.execute(insert(matchings).values(run_id=self.id, record=evidence, **key))
+        return after
+
+    def swap_days(self, lease: Lease, scope: str, generation: int, changed: Sequence[Day]) -> bool:
+        """Publish days together, unless the scope has changed since `generation`."""
+        with self._fenced(lease) as connection:
+            if _generation(connection, scope) != generation:
+                return False
+            self._write_days(connection, scope, changed)
+        return True
+
+    @contextmanager
+    def _fenced(self, lease: Lease) -> Iterator[Connection]:
+        with self._writer.begin() as connection:
+            if connection.scalar(select(leases.c.fence).filter_by(name=lease.name)) != lease.fence:
+                raise LeaseLostError(f"another run took over {lease.name} while this one was silent")
+            yield connection
+
+    def _write_days(self, connection: Connection, scope: str, changed: Sequence[Day]) -> None:
+        generation = _generation(connection, scope) + 1
+        _upsert(connection, scopes, {"scope": scope}, generation=generation)
+        for day in changed:
+            key = {"scope": scope, "business_date": day.business_date}
+            record = day.model_dump_json()
+            _upsert(connection, days, key, dirty=day.dirty, generation=generation, run_id=self.id, record=record)
+
+    def _try_lease(self, name: str) -> Lease | None:
+        with self._writer.begin() as connection:
+            held = connection.execute(select(leases).filter_by(name=name)).first()
+            if held and held.run_id and self._is_alive(held.run_id):
+                silent_since = self._clock() - HEARTBEAT * MISSED_HEARTBEATS
+                beating = select(runs.c.id).where(runs.c.id == held.run_id, runs.c.heartbeat_at > silent_since)
+                if connection.scalar(beating):
+                    return None
+            lease = Lease(name, held.fence + 1 if held else 1)
+            _upsert(connection, leases, {"name": name}, fence=lease.fence, run_id=self.id)
+        return lease
+
+    def _folder_of(self, run_id: str) -> Path:
+        return self.workspace.var / "scratch" / run_id
+
+    def _is_alive(self, run_id: str) -> bool:
+        lock = self._folder_of(run_id) / "alive"
+        try:
+            if lock.exists():
+                FileLock(lock, blocking=False).acquire().lock.release()
+        except Timeout:
+            return True
+        return False
+
+    def _bury_dead_runs(self) -> None:
+        # A folder that has no row yet belongs to a run that is just starting.
+        folders = [folder.name for folder in self.scratch.parent.iterdir()]
+        with self.control.engine.connect() as connection:
+            started = list(connection.scalars(select(runs.c.id).where(runs.c.id.in_(folders))))
+        for run_id in started:
+            if run_id != self.id and not self._is_alive(run_id):
+                shutil.rmtree(self._folder_of(run_id), ignore_errors=True)
+
+    def _beat(self, stopped: Event) -> None:
+        while not stopped.wait(HEARTBEAT.total_seconds()):
+            with suppress(OperationalError):  # A busy database costs one beat, not all of them.
+                self._note(heartbeat_at=self._clock())
+
+    def _note(self, **values: object) -> None:
+        with self._writer.begin() as connection:
+            connection.execute(update(runs).filter_by(id=self.id).values(**values))
+
+
+def _generation(connection: Connection, scope: str) -> int:
+    return connection.scalar(select(scopes.c.generation).filter_by(scope=scope)) or 0
+
+
+def _upsert(connection: Connection, table: Table, key: dict[str, Any], **values: object) -> None:
+    if not connection.execute(update(table).filter_by(**key).values(**values)).rowcount:
+        connection.execute(insert(table).values(**key, **values))
