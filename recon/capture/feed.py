@@ -38,7 +38,7 @@ class Feed:
     @cached_property
     def key(self) -> str:
         """Equal for the scopes that can share a capture."""
-        settings = self.source.model_dump(exclude_defaults=True)
+        settings = self.source.model_dump(exclude_defaults=True, exclude={"quiet_seconds"})
         return digest(READER_VERSION, settings, self.scope.account, self.scope.timezone, self.currencies)
 
     def look(self, day: date) -> folder.Delivery:

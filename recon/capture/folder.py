@@ -19,11 +19,12 @@ class Arrival:
     size_bytes: int
     changed_ns: int
     """The inode's change time, which a copy that keeps modification times cannot set back."""
+    written_ns: int
 
     @classmethod
     def at(cls, path: Path, name: str) -> "Arrival":
         stat = path.stat()
-        return cls(name, path, stat.st_size, stat.st_ctime_ns)
+        return cls(name, path, stat.st_size, stat.st_ctime_ns, min(stat.st_mtime_ns, stat.st_ctime_ns))
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,9 @@ class Proof(Settings):
         stated = dict.fromkeys(sums or [""], self.amount) if isinstance(self.amount, Decimal) else self.amount
         for currency in sorted({*stated, *sums}) if stated is not None else ():
             if (found := sums.get(currency, 0)) != (wanted := (stated or {}).get(currency, 0)):
-                raise IncompleteError(f"the manifest states an amount of {wanted} {currency}, but the rows come to {found}")
+                raise IncompleteError(
+                    f"the manifest states an amount of {wanted} {currency}, but the rows come to {found}"
+                )
 
 
 class Part(Proof):
@@ -77,10 +79,15 @@ class Manifest(Proof):
             raise IncompleteError(f"the manifest is not JSON ({error.msg})", error.lineno) from error
         except ValidationError as error:
             first = error.errors()[0]
-            raise IncompleteError(f"the manifest is wrong: {'.'.join(map(str, first['loc']))} {first['msg']}") from error
+            raise IncompleteError(
+                f"the manifest is wrong: {'.'.join(map(str, first['loc']))} {first['msg']}"
+            ) from error
         except (ValueError, RecursionError) as error:
             raise IncompleteError(f"the manifest is not JSON ({error})") from error
-        for stated, wanted in ((manifest.business_date, expected.business_date), (manifest.account, expected.account)):
+        for stated, wanted in (
+            (manifest.business_date, expected.business_date),
+            (manifest.account, expected.account),
+        ):
             if stated and wanted and stated != wanted:
                 raise IncompleteError(f"the manifest is for {stated}, not {wanted}")
         return manifest

@@ -57,7 +57,12 @@ class Reading:
     """Making one does the cheap checks. `batches` does the rest."""
 
     def __init__(
-        self, delivery: Delivery, source: Source, expected: Expected, scratch: Path, sha256: Callable[[Arrival], str]
+        self,
+        delivery: Delivery,
+        source: Source,
+        expected: Expected,
+        scratch: Path,
+        sha256: Callable[[Arrival], str],
     ) -> None:
         self._format, self._expected = formats.load(source.format), expected
         self._manifest = _manifest(delivery, source, expected)
@@ -72,7 +77,7 @@ class Reading:
             with naming(file.name):
                 self._proof_of(file).check_digests(file.digests)
                 self._paths[file] = unpack.decoded(file.plain, source.encoding, scratch)
-                coverage.append(self._format.covers(self._paths[file]))
+                coverage.append(self._format.covers(self._paths[file], expected))
         self.covers = _covered(self.files, coverage, listed=bool(self._proofs))
 
     def batches(self) -> Iterator[pl.DataFrame]:
@@ -94,6 +99,13 @@ class Reading:
         if self._manifest:
             with naming(", ".join(file.name for file in self.files)):
                 self._manifest.check_totals(everything.totals())
+
+    def notes(self) -> tuple[str, ...]:
+        return tuple(
+            dict.fromkeys(
+                note for path in self._paths.values() for note in self._format.notes(path, self._expected)
+            )
+        )
 
     def _proof_of(self, file: File) -> Proof:
         return self._proofs.get(file) or self._manifest or Proof()
@@ -123,7 +135,11 @@ def _manifest(delivery: Delivery, source: Source, expected: Expected) -> Manifes
 def _listed(files: list[File], manifest: Manifest) -> dict[File, Proof]:
     proofs: dict[File, Proof] = {}
     for part in manifest.files:
-        named = [file for file in files if Path(file.name).name.removesuffix(".gz") == part.name.removesuffix(".gz")]
+        named = [
+            file
+            for file in files
+            if Path(file.name).name.removesuffix(".gz") == part.name.removesuffix(".gz")
+        ]
         if not named:
             raise NotArrivedError(f"the manifest lists {part.name}, which has not arrived")
         proofs[named[0]] = part
@@ -143,7 +159,9 @@ def _distinct(files: list[File]) -> list[File]:
     return list(firsts.values())
 
 
-def _covered(files: list[File], coverage: list[tuple[Kind, ...] | None], *, listed: bool) -> tuple[Kind, ...] | None:
+def _covered(
+    files: list[File], coverage: list[tuple[Kind, ...] | None], *, listed: bool
+) -> tuple[Kind, ...] | None:
     kinds = [kind for covered in coverage for kind in covered or ()]
     is_whole = None in coverage
     if len(files) > 1 and not listed and (is_whole or len(set(kinds)) < len(kinds)):

@@ -3,8 +3,8 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
-from tempfile import TemporaryDirectory
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from recon.capture.feed import Feed
 from recon.capture.folder import Arrival, Delivery
@@ -73,12 +73,25 @@ def _read(
         ThreadPoolExecutor(1) as archivist,
     ):
         scratch = Path(folder)
-        copies = {file: archivist.submit(run.lake.archive, file.path, file.name, scratch, advance) for file in delivery.everything}
+        copies = {
+            file: archivist.submit(run.lake.archive, file.path, file.name, scratch, advance)
+            for file in delivery.everything
+        }
 
         def evidence(verdict: Verdict, reason: str | None = None) -> Snapshot:
-            files, manifests = (tuple(copies[f].result() for f in group) for group in (delivery.files, delivery.manifests))
+            files, manifests = (
+                tuple(copies[f].result() for f in group) for group in (delivery.files, delivery.manifests)
+            )
             content = digest(sorted({raw.sha256 for raw in files + manifests}))
-            return Snapshot(source=feed.key, stamp=delivery.stamp, content=content, verdict=verdict, reason=reason, files=files, manifests=manifests)
+            return Snapshot(
+                source=feed.key,
+                stamp=delivery.stamp,
+                content=content,
+                verdict=verdict,
+                reason=reason,
+                files=files,
+                manifests=manifests,
+            )
 
         # A file that was touched or sent again is worth hashing before it is parsed.
         if earlier and size_bytes == sum(raw.size_bytes for raw in earlier.files + earlier.manifests):
@@ -86,8 +99,16 @@ def _read(
             if (again.files, again.manifests) == (earlier.files, earlier.manifests):
                 return earlier.but(stamp=delivery.stamp)
         try:
-            reading = Reading(delivery, feed.source, expectation(feed, day), scratch, lambda file: copies[file].result().sha256)
-            written = entries.write(run.lake, day, [file.name for file in reading.files], reading.batches())
+            reading = Reading(
+                delivery,
+                feed.source,
+                expectation(feed, day),
+                scratch,
+                lambda file: copies[file].result().sha256,
+            )
+            written = entries.write(
+                run.lake, day, feed.side, [file.name for file in reading.files], reading.batches()
+            )
         except NotArrivedError as error:
             return evidence("waiting", str(error))
         except IncompleteError as error:

@@ -38,7 +38,10 @@ def decoded(path: Path, encoding: str, scratch: Path) -> Path:
         return path
     recoded = scratch / uuid4().hex
     try:
-        with path.open(encoding=encoding, newline="") as text, recoded.open("w", encoding="utf-8", newline="") as file:
+        with (
+            path.open(encoding=encoding, newline="") as text,
+            recoded.open("w", encoding="utf-8", newline="") as file,
+        ):
             shutil.copyfileobj(text, file, _BLOCK_BYTES)
     except UnicodeError as error:
         raise IncompleteError(f"this is not {encoding} text, as `encoding` says ({error})") from error

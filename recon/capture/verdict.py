@@ -26,10 +26,18 @@ def verdict_on(snapshots: Mapping[Side, Snapshot]) -> tuple[Verdict, str | None]
     verdicts = {snapshot.verdict for snapshot in snapshots.values()}
     if verdicts != {"complete"}:
         return "incomplete" if "incomplete" in verdicts else "waiting", reasons
-    # A bill of payments alone is no evidence that there were no refunds.
-    for side, other in (("bill", "local"), ("local", "bill")):
-        covers, theirs = snapshots[side].covers, snapshots[other].entries
-        for total in theirs.totals if theirs and covers is not None else ():
-            if total.status == "succeeded" and total.kind not in (*(covers or ()), *TOTALLED):
-                return "waiting", f"{side}: its files list only {' and '.join(covers or ())} rows, and the {other} side has {total.kind} rows"
-    return "complete", None
+    reason = _uncovered("bill", snapshots, "local") or _uncovered("local", snapshots, "bill")
+    return ("waiting", reason) if reason else ("complete", None)
+
+
+def _uncovered(side: Side, snapshots: Mapping[Side, Snapshot], other: Side) -> str | None:
+    """A bill of payments alone is no evidence that there were no refunds."""
+    covers, theirs = snapshots[side].covers, snapshots[other].entries
+    if covers is not None and theirs:
+        for total in theirs.totals:
+            if total.status == "succeeded" and total.kind not in covers + TOTALLED:
+                listed = " and ".join(covers)
+                return (
+                    f"{side}: its files list only {listed} rows, and the {other} side has {total.kind} rows"
+                )
+    return None

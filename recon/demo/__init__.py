@@ -1,0 +1,1 @@
+"""A worked example: made-up traffic with faults planted in it."""

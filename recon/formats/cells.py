@@ -1,7 +1,8 @@
 """A batch of text cells, and the strict readings of them that all formats share."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import polars as pl
@@ -12,19 +13,24 @@ from recon.model.errors import IncompleteError
 from recon.model.money import EXPONENTS
 from recon.model.source import Dialect
 
+Reading = Callable[[pl.Series], pl.Series]
+
+_SAMPLE_ROWS = 1000
+_PADDING = " \t\r\n\u00a0\u3000"
 _SCIENTIFIC = r"^[0-9](?:[.,][0-9]+[eE]\+?|[eE]\+)[0-9]+$"
 # What database tools print for a null. As an id, it would pair unrelated rows.
 _NULLS = ["", "NULL", "null", "\\N"]
+_CODES = {code.lower(): code for code in EXPONENTS}
 
 
 @dataclass(frozen=True)
 class Cells:
-    """Each reading tries the usual spelling first, and the slower ones only where that fails."""
-
     frame: pl.DataFrame
     lines: pl.Series
     dialect: Dialect
     separator: str = ","
+    marker: str = ""
+    """What the sender puts before each cell to keep spreadsheets from converting it."""
 
     def where(self, keep: pl.Series) -> Self:
         if keep.all(ignore_nulls=False):
@@ -35,88 +41,130 @@ class Cells:
         """Raise for the first wrong row, if there is one."""
         if wrong.any():
             row = wrong.arg_true()[0]
-            value = (self.frame[column][row] or "").strip()
+            value = self.text(column)[row]
             found = f"is {value[:80]!r}" if value else "is empty"
             raise IncompleteError(f"{column} {found}, {cause}", self.lines[row])
 
     def text(self, column: str) -> pl.Series:
-        cell = pl.col(column).str.strip_chars()
-        return self.frame.select(cell).select(pl.when(~pl.first().is_in(_NULLS)).then(pl.first())).to_series()
+        return self._clean(self.frame[column])
 
-    def ids(self, column: str) -> pl.Series:
-        text = self.text(column)
-        self.refuse(
-            text.str.contains(_SCIENTIFIC),
-            column,
-            "an id that a spreadsheet has turned into a number; export it again as text",
-        )
+    def ids(self, column: str, rows: pl.Series | None = None) -> pl.Series:
+        cells = self.frame[column] if rows is None else _only(self.frame[column], rows)
+        text = self._clean(cells)
+        if not self._is_marked(cells):
+            cause = "an id that a spreadsheet has turned into a number; export it again as text"
+            self.refuse(text.str.contains(_SCIENTIFIC), column, cause)
         return text
 
-    def words(self, column: str, meanings: Mapping[str, str], dtype: pl.Enum, cause: str) -> pl.Series:
-        """Map a column with few distinct values, ignoring case and padding."""
-        cells = self.frame[column]
-        if cells.has_nulls():
-            cells = cells.fill_null("")
-        spellings = [cells[0]] if len(cells) and (cells == cells[0]).all() else cells.unique().to_list()
-        found = [meanings.get(spelling.strip().lower()) for spelling in spellings]
-        index = cells.cast(pl.Enum(spellings)).to_physical()
-        words = pl.Series(column, found, dtype).gather(index)
-        self.refuse(words.is_null(), column, cause)
-        return words
+    def words(self, column: str, meanings: Mapping[str, str], dtype: pl.Enum) -> pl.Series:
+        """Look cells up in any letter case. What has no meaning is null."""
+
+        def look_up(text: pl.Series) -> pl.Series:
+            return (
+                self._clean(text)
+                .str.to_lowercase()
+                .replace_strict(meanings, default=None, return_dtype=dtype)
+            )
+
+        words = self._read(column, look_up)
+        return (
+            words.fill_null(meanings[""]).zip_with(self.text(column).is_null(), words)
+            if "" in meanings
+            else words
+        )
+
+    def among(self, column: str, values: Iterable[str]) -> pl.Series:
+        wanted = tuple(value.strip().lower() for value in values)
+        found = self._read(column, lambda text: self._clean(text).str.to_lowercase().is_in(wanted))
+        return found.fill_null("" in wanted)
 
     def currencies(self, column: str) -> pl.Series:
-        codes = {code.lower(): code for code in EXPONENTS}
-        return self.words(column, codes, CURRENCY, "where an ISO 4217 code such as CNY belongs")
+        codes = self.words(column, _CODES, CURRENCY)
+        self.refuse(codes.is_null(), column, "where an ISO 4217 code such as CNY belongs")
+        return codes
 
     def money(self, column: str, currencies: pl.Series, *, optional: bool = False) -> pl.Series:
         """Minor units of each row's own currency."""
-        codes = currencies.unique().to_list()
-        if self.dialect.amount_unit == "minor":
-            units = self._minor_units(column, 0)
-        else:
-            units = pl.Series(column, dtype=pl.Int64).clear(len(currencies))
-            for exponent in {EXPONENTS[code] for code in codes}:
-                applies = currencies.is_in([code for code in codes if EXPONENTS[code] == exponent])
-                units = self._minor_units(column, exponent).zip_with(applies, units)
+        in_minor_units = self.dialect.amount_unit == "minor"
+        exponents = {code: 0 if in_minor_units else EXPONENTS[code] for code in currencies.unique()}
+        units = pl.Series(dtype=pl.Int64)
+        for exponent in set(exponents.values()):
+            reading = partial(
+                amounts.read,
+                exponent=exponent,
+                decimal_mark=self.dialect.decimal_mark,
+                doubtful_marks=self._doubtful_marks,
+            )
+            read = self._read(column, reading)
+            applies = [code for code, own in exponents.items() if own == exponent]
+            units = read.zip_with(currencies.is_in(applies), units) if len(units) else read
         if units.has_nulls():
-            self._refuse_unread_money(column, units.is_null(), optional=optional)
+            self._refuse_money(column, self._unread(column, units) if optional else units.is_null())
         return units
 
     def instants(self, column: str, timezone: str) -> pl.Series:
-        instants = times.usual(self.frame[column], timezone)
-        if instants.null_count() == self.frame[column].null_count():
-            return instants.cast(pl.Datetime("us", "UTC"))
-        text = self.text(column)
-        order = self.dialect.date_order
-        instants = times.any_spelling(text, timezone, order or "day-first")
-        if not order and text.str.contains(r"^\d{1,2}\D").any():
-            other = times.any_spelling(text, timezone, "month-first")
-            cause = 'which reads two ways; set date_order = "day-first" or "month-first"'
-            self.refuse(instants != other, column, cause)
-            instants = instants.fill_null(other)
-        cause = f"which is not a time in {timezone}; write it as 2026-12-01 09:30:00"
-        self.refuse(instants.is_null() & text.is_not_null(), column, cause)
+        instants = self._read(
+            column, partial(times.read, timezone=timezone, date_order=self.dialect.date_order)
+        )
+        if (unread := self._unread(column, instants)).any():
+            either = times.read(self.text(column), timezone, self.dialect.date_order or "day-first")
+            self.refuse(
+                unread & either.is_not_null(),
+                column,
+                'which reads two ways; set date_order = "day-first" or "month-first"',
+            )
+            self.refuse(unread, column, f"which is not a time in {timezone}; write it as 2026-12-01 09:30:00")
         return instants
 
-    def _minor_units(self, column: str, exponent: int) -> pl.Series:
-        cells, mark = self.frame[column], self.dialect.decimal_mark
-        two_ways = 'which reads two ways; set decimal_mark = "." or ","'
-        # Semicolons are what spreadsheets write where the comma is the decimal mark.
-        if mark is None and self.separator == ";":
-            self.refuse(amounts.reads_two_ways(cells, "."), column, two_ways)
-        if mark != ",":
-            units = amounts.minor_units(cells, exponent)
-            if units.null_count() == cells.null_count():
-                return units
-        if mark is None:
-            self.refuse(amounts.reads_two_ways(cells, ","), column, two_ways)
-        return amounts.minor_units(amounts.plainly(cells, mark), exponent)
+    @property
+    def _doubtful_marks(self) -> str:
+        """Semicolons are what spreadsheets write where the dot groups thousands."""
+        return "" if self.dialect.decimal_mark else ",." if self.separator == ";" else ","
 
-    def _refuse_unread_money(self, column: str, unread: pl.Series, *, optional: bool) -> None:
+    def _clean(self, cells: pl.Series) -> pl.Series:
+        text = cells.str.strip_chars(_PADDING + self.marker)
+        if (text.str.len_bytes() <= len("NULL")).any():
+            return _only(text, ~text.is_in(_NULLS))
+        return text
+
+    def _is_marked(self, cells: pl.Series) -> bool:
+        return bool(self.marker) and cells.str.starts_with(self.marker).all()
+
+    def _read(self, column: str, reading: Reading) -> pl.Series:
+        """Apply a reading that copes with padding. A value that fills most rows is read once."""
+        cells = self.frame[column]
+        sample = cells.head(_SAMPLE_ROWS)
+        usual = sample.sort()[_SAMPLE_ROWS // 2] if len(cells) > _SAMPLE_ROWS else None
+        if usual is not None and (sample == usual).sum() > _SAMPLE_ROWS // 2:
+            is_unusual = cells.ne_missing(usual)
+            values = reading(self._clean(pl.Series([usual]).append(cells.filter(is_unusual))))
+            if len(values) == 1:
+                return values.new_from_index(0, len(cells))
+            return values.gather(is_unusual.cum_sum() * is_unusual)
+        if not self.marker:
+            return reading(cells)
+        return reading(cells.str.slice(1) if self._is_marked(cells) else self._clean(cells))
+
+    def _unread(self, column: str, values: pl.Series) -> pl.Series:
+        if values.null_count() == self.frame[column].null_count():
+            return pl.Series(dtype=pl.Boolean)
+        return values.is_null() & self.text(column).is_not_null()
+
+    def _refuse_money(self, column: str, unread: pl.Series) -> None:
+        if not unread.any():
+            return
         text = self.text(column)
+        if marks := self._doubtful_marks:
+            self.refuse(
+                amounts.reads_two_ways(text, marks),
+                column,
+                'which reads two ways; set decimal_mark = "." or ","',
+            )
         unit = "minor units have" if self.dialect.amount_unit == "minor" else "its currency has"
-        too_fine = text.str.contains(rf"^[+-]?\d{{0,{amounts.MAX_WHOLE_DIGITS}}}[.,]\d+$")
-        if self.dialect.decimal_mark is None:
-            self.refuse(unread & too_fine, column, f"with more decimals than {unit}")
-        wrong = unread & text.is_not_null() if optional else unread
-        self.refuse(wrong, column, "where an amount such as 12.50 belongs")
+        too_fine = rf"^[+-]?\d{{0,{amounts.MAX_WHOLE_DIGITS}}}[{self.dialect.decimal_mark or '.,'}]\d+$"
+        self.refuse(unread & text.str.contains(too_fine), column, f"with more decimals than {unit}")
+        self.refuse(unread, column, "where an amount such as 12.50 belongs")
+
+
+def _only(cells: pl.Series, keep: pl.Series) -> pl.Series:
+    return pl.select(pl.when(keep).then(cells)).to_series()

@@ -24,11 +24,14 @@ class Expected:
 
 
 class Format(Protocol):
-    def recognises(self, path: Path) -> bool:
-        """Whether the file looks like this format, complete or not."""
+    def covers(self, path: Path, expected: Expected) -> tuple[Kind, ...] | None:
+        """From the header: the kinds that a partial bill speaks of, or None for a whole one.
 
-    def covers(self, path: Path) -> tuple[Kind, ...] | None:
-        """The kinds that a partial bill speaks of, or None for a whole one."""
+        Raises IncompleteError for a file of another format.
+        """
+
+    def notes(self, path: Path, expected: Expected) -> list[str]:
+        """What someone setting up the source should know about how the file is read."""
 
     def read(self, path: Path, expected: Expected) -> Iterator[pl.DataFrame]:
         """Yield entries, and raise IncompleteError when any proof fails, even after the last."""

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 import polars as pl
 
@@ -16,6 +17,7 @@ from recon.model.source import Dialect
 
 BATCH_ROWS = 200_000
 HEAD_BYTES = 64 * 1024
+_BLOCK_BYTES = 1 << 20
 _SEPARATORS = ",\t;|"
 _NOT_UTF8 = 'this is not UTF-8 text; save it as UTF-8, or set encoding = "gb18030" (for GBK) or "utf-16"'
 
@@ -92,7 +94,9 @@ def read_cells(
             lines = pl.int_range(line, line + frame.height, dtype=pl.UInt32, eager=True)
             line += frame.height
             if quoting:
-                breaks = frame.select(pl.sum_horizontal(pl.all().str.count_matches(header.newline, literal=True))).to_series()
+                breaks = frame.select(
+                    pl.sum_horizontal(pl.all().str.count_matches(header.newline, literal=True))
+                ).to_series()
                 lines += breaks.cum_sum() - breaks
                 line += int(breaks.sum())
             cells = _without_empty_rows(Cells(frame, lines, dialect, header.separator))
@@ -119,7 +123,7 @@ def _named(name: str) -> pl.Expr:
 
 def _blocks(path: Path) -> Iterator[bytes]:
     with path.open("rb", buffering=0) as file:
-        yield from iter(partial(file.read, HEAD_BYTES), b"")
+        yield from iter(partial(file.read, _BLOCK_BYTES), b"")
 
 
 def _without_empty_rows(cells: Cells) -> Cells:
@@ -144,7 +148,7 @@ def _refuse_malformed(path: Path, header: Header, *, quoting: bool) -> None:
     with path.open(encoding="utf-8-sig", errors="replace", newline=header.newline) as file:
         for _ in range(header.line):
             file.readline()
-        mode = csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE
+        mode: Literal[0, 3] = csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE
         record: list[str] = []
         lines = (record.append(line) or line for line in file)  # type: ignore[func-returns-value]
         line = header.line + 1
@@ -156,7 +160,11 @@ def _refuse_malformed(path: Path, header: Header, *, quoting: bool) -> None:
                 if quoting and text.count('"') % 2:
                     raise csv.Error("a quote stands alone")
                 if len(cells) != width and "".join(cells).strip(" \t\x1a"):
-                    cause = "the file may be cut" if len(cells) < width else f"a cell may hold an unquoted {header.separator!r}"
+                    cause = (
+                        "the file may be cut"
+                        if len(cells) < width
+                        else f"a cell may hold an unquoted {header.separator!r}"
+                    )
                     raise IncompleteError(f"{len(cells)} cells under {width} columns; {cause}", line)
                 line += len(record)
                 record.clear()

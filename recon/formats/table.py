@@ -19,16 +19,19 @@ COLUMNS: tuple[Column, ...] = get_args(Column)
 IDS: tuple[Column, ...] = ("id", "order_id", "refund_id", "channel_txn_id")
 
 
-def recognises(path: Path) -> bool:
-    try:
-        _header(path, Dialect())
-    except IncompleteError:
-        return _is_parquet(path)
-    return True
+def covers(path: Path, expected: Expected) -> None:
+    _header(path, expected.dialect)
 
 
-def covers(path: Path) -> None:
-    return None
+def notes(path: Path, expected: Expected) -> list[str]:
+    """A column under another name is easily missed, and then its default applies."""
+    header = _header(path, expected.dialect)
+    names = _column_names(header, expected)
+    lists: dict[str, list[str]] = {
+        "columns not read": [name for name in header.names if name not in names.values()],
+        "columns absent": [column for column in COLUMNS if column not in names],
+    }
+    return [f"{title}: {', '.join(columns)}" for title, columns in lists.items() if columns]
 
 
 def read(path: Path, expected: Expected) -> Iterator[pl.DataFrame]:
@@ -43,15 +46,8 @@ def read(path: Path, expected: Expected) -> Iterator[pl.DataFrame]:
     for batch in batches:
         cells = batch
         for name, values in wanted.items():
-            cells = cells.where(cells.text(name).fill_null("").str.to_lowercase().is_in([v.lower() for v in values]))
+            cells = cells.where(cells.among(name, values))
         yield _entries(cells, names, expected)
-
-
-def unread_columns(path: Path, expected: Expected) -> tuple[list[str], list[str]]:
-    """The file's columns that are not read, and the default columns that it lacks."""
-    header = _header(path, expected.dialect)
-    names = _column_names(header, expected)
-    return [n for n in header.names if n not in names.values()], [c for c in COLUMNS if c not in names]
 
 
 def _is_parquet(path: Path) -> bool:
@@ -62,7 +58,9 @@ def _is_parquet(path: Path) -> bool:
 def _header(path: Path, dialect: Dialect) -> Header:
     if _is_parquet(path):
         try:
-            return Header(0, tuple(pl.scan_parquet(path, glob=False).collect_schema()), ",", "\n", quoted=False)
+            return Header(
+                0, tuple(pl.scan_parquet(path, glob=False).collect_schema()), ",", "\n", quoted=False
+            )
         except pl.exceptions.PolarsError as error:
             raise IncompleteError(f"the Parquet file is cut or damaged ({error})") from error
     known = {delimited.fold(dialect.columns.get(column, column)) for column in COLUMNS}
@@ -78,7 +76,11 @@ def _column_names(header: Header, expected: Expected) -> dict[Column, str]:
     mapped = expected.dialect.columns
     names = {column: _require(header, name, f"columns.{column}") for column, name in mapped.items()}
     # A column that the user has given another meaning does not also keep its default one.
-    names |= {c: name for c in COLUMNS if c not in mapped and (name := header.find(c)) and name not in names.values()}
+    names |= {
+        c: name
+        for c in COLUMNS
+        if c not in mapped and (name := header.find(c)) and name not in names.values()
+    }
     needs: dict[Column, object] = {
         "amount": True,
         "order_id": "channel_txn_id" not in names,
@@ -100,16 +102,17 @@ def _require(header: Header, name: str, setting: str) -> str:
     raise IncompleteError(cause, header.line)
 
 
-def _parquet_cells(path: Path, columns: set[str], names: dict[Column, str], dialect: Dialect) -> Iterator[Cells]:
+def _parquet_cells(
+    path: Path, columns: set[str], names: dict[Column, str], dialect: Dialect
+) -> Iterator[Cells]:
     """Typed columns are read as their text, so that one set of rules applies. A line is a row."""
     rows = pl.scan_parquet(path, glob=False).select(pl.selectors.by_name(columns))
     schema = rows.collect_schema()
     for name in (names[column] for column in IDS if column in names):
         if schema[name].is_float():
             raise IncompleteError(f"{name} holds floating-point numbers, which damage ids; write it as text")
-    numbers = [name for name, dtype in schema.items() if dtype.is_numeric()]
-    if numbers:
-        dialect = dialect.model_copy(update={"decimal_mark": None})
+    if schema[names["amount"]].is_numeric():
+        dialect = dialect.model_copy(update={"decimal_mark": "."})
     line = 1
     try:
         for frame in rows.cast(pl.String).collect_batches(chunk_size=delimited.BATCH_ROWS):
@@ -128,12 +131,18 @@ def _entries(cells: Cells, names: dict[Column, str], expected: Expected) -> pl.D
         if column not in names:
             return constant(known[0], dtype)
         meanings = {word: word for word in known}
-        meanings |= {spelling.strip().lower(): word for word, spellings in own.items() for spelling in spellings}
+        meanings |= {
+            spelling.strip().lower(): word for word, spellings in own.items() for spelling in spellings
+        }
         cause = f"which is no known {column}; list it under `{setting}`, as one of {', '.join(known)}"
-        return cells.words(names[column], meanings, dtype, cause)
+        found = cells.words(names[column], meanings, dtype)
+        cells.refuse(found.is_null(), names[column], cause)
+        return found
 
     kind = words("kind", expected.dialect.kinds, KIND, "kinds")
-    currency = cells.currencies(names["currency"]) if "currency" in names else constant(expected.currency, CURRENCY)
+    currency = (
+        cells.currencies(names["currency"]) if "currency" in names else constant(expected.currency, CURRENCY)
+    )
     amount = cells.money(names["amount"], currency)
     if "kind" not in names:
         cause = "but without a kind column every row is a payment; name yours with columns.kind"
@@ -152,6 +161,10 @@ def _entries(cells: Cells, names: dict[Column, str], expected: Expected) -> pl.D
         kind=kind,
         status=words("status", expected.dialect.statuses, STATUS, "statuses"),
         currency=currency,
-        amount=pl.when(kind.is_in(INCOMING)).then(amount.abs()).when(kind.is_in(OUTGOING)).then(-amount.abs()).otherwise(amount),
+        amount=pl.when(kind.is_in(INCOMING))
+        .then(amount.abs())
+        .when(kind.is_in(OUTGOING))
+        .then(-amount.abs())
+        .otherwise(amount),
         **columns,
     )

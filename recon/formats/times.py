@@ -1,5 +1,8 @@
 """Text to instants."""
 
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
+
 import polars as pl
 
 _USUAL = "%Y-%m-%d %H:%M:%S"
@@ -9,14 +12,21 @@ _YEAR_LAST = r"^(\d{1,2})[-/.](\d{1,2})[-/.](\d{4})\b"
 _YEAR_FIRST = {"day-first": "${3}-${2}-${1}", "month-first": "${3}-${1}-${2}"}
 
 
-def usual(text: pl.Series, timezone: str) -> pl.Series:
-    """The one spelling that nearly all files use, read quickly. Others are null."""
-    local = text.str.to_datetime(_USUAL, time_unit="us", strict=False, cache=False)
-    # Polars takes "01-12-26" for the year 1.
-    return _in_utc(local, timezone) if (text.str.len_bytes() == 19).all() else local.clear(len(text))
+def read(text: pl.Series, timezone: str, date_order: str | None) -> pl.Series:
+    """Null where the text is no time, or its day and month could be either way round."""
+    # The length keeps Polars from taking "01-12-26" for a day of the year 1.
+    if (text.str.len_bytes() == len("2026-12-01 09:30:00")).all():
+        local = text.str.to_datetime(_USUAL, time_unit="us", strict=False, cache=False)
+        if local.null_count() == text.null_count():
+            return _in_utc(local, timezone)
+    instants = _any_spelling(text, timezone, date_order or "day-first")
+    if date_order or instants.is_empty():
+        return instants
+    other = _any_spelling(text, timezone, "month-first")
+    return pl.select(pl.when((instants == other).fill_null(True)).then(instants.fill_null(other))).to_series()
 
 
-def any_spelling(text: pl.Series, timezone: str, date_order: str) -> pl.Series:
+def _any_spelling(text: pl.Series, timezone: str, date_order: str) -> pl.Series:
     cell = pl.first()
     tidy = text.to_frame().select(
         cell.str.normalize("NFKC")
@@ -55,5 +65,11 @@ def any_spelling(text: pl.Series, timezone: str, date_order: str) -> pl.Series:
 
 
 def _in_utc(local: pl.Series, timezone: str) -> pl.Series:
+    zone, first, last = ZoneInfo(timezone), local.min(), local.max()
+    # Converting row by row is slow, and needed only when the clocks change among the rows.
+    if isinstance(first, datetime) and isinstance(last, datetime) and last - first < timedelta(days=7):
+        offsets = {zone.utcoffset(time.replace(fold=fold)) for time in (first, last) for fold in (0, 1)}
+        if len(offsets) == 1:
+            return (local - offsets.pop()).cast(pl.Datetime("us", "UTC"))
     zoned = local.dt.replace_time_zone(timezone, ambiguous="earliest", non_existent="null")
     return zoned.dt.convert_time_zone("UTC")

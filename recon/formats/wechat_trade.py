@@ -14,7 +14,7 @@ from recon.formats import delimited
 from recon.formats.cells import Cells
 from recon.formats.contract import Expected
 from recon.formats.delimited import Header
-from recon.model.entry import KIND, entries
+from recon.model.entry import KIND, STATUS, entries
 from recon.model.errors import IncompleteError
 from recon.model.kinds import Kind
 from recon.model.money import to_major
@@ -54,22 +54,19 @@ SUMS = {
     "refunded_coupons": ("充值券退款总金额", "总企业红包退款金额", "总代金券或立减优惠退款金额"),
     "fee": ("手续费总金额",),
 }
-KINDS: dict[str, Kind] = {"SUCCESS": "payment", "REFUND": "refund", "REVOKED": "refund"}
+_STATE = pl.Enum(["SUCCESS", "REFUND", "REVOKED"])
 
 
-def recognises(path: Path) -> bool:
-    try:
-        _header(path)
-    except IncompleteError:
-        return False
-    return True
-
-
-def covers(path: Path) -> tuple[Kind, ...] | None:
+def covers(path: Path, _expected: Expected) -> tuple[Kind, ...] | None:
     header = _header(path)
     if header.find("退款申请时间"):
         return ("refund",)
     return None if header.find(*COLUMNS["refund_txn_id"]) else ("payment",)
+
+
+def notes(path: Path, expected: Expected) -> list[str]:
+    kinds = covers(path, expected)
+    return [f"this bill lists only {kinds[0]} rows"] if kinds else []
 
 
 def read(path: Path, expected: Expected) -> Iterator[pl.DataFrame]:
@@ -79,12 +76,12 @@ def read(path: Path, expected: Expected) -> Iterator[pl.DataFrame]:
     found: Counter[str] = Counter()
     summary_lines: list[int] = []
     # The bill escapes its commas and never quotes, unless a spreadsheet has saved it.
-    for marked in delimited.read_cells(
+    for batch in delimited.read_cells(
         path, header, expected.dialect, quoting=header.quoted, columns=list(names.values())
     ):
-        cells = _details(marked, names, summary_lines)
+        cells = _details(replace(batch, marker="`"), names, summary_lines)
         currencies = cells.currencies(names["currency"])
-        money = {field: cells.money(names[field], currencies) for field in SUMS if field in names}
+        money = _money(cells, names, currencies)
         found.update({field: int(column.cast(pl.Int128).sum()) for field, column in money.items()})
         found[COUNT] += len(currencies)
         instants = cells.instants(names["time"], TIMEZONE)
@@ -117,7 +114,7 @@ def _summary(path: Path, header: Header) -> dict[str, str]:
     with path.open("rb") as file:
         file.seek(max(0, path.stat().st_size - delimited.HEAD_BYTES))
         tail = file.read().decode("utf-8", "replace").split(header.newline)
-    filled = [line for line in tail if line.strip(f"{header.separator} \r\x1a\"")]
+    filled = [line for line in tail if line.strip(f'{header.separator} \r\x1a"')]
     names, values = ([c for c in delimited.split(line, header.separator) if c] for line in ["", *filled][-2:])
     if names[:1] != [COUNT] or len(names) != len(values):
         cause = f"the bill does not end with its summary ({COUNT}…); it is cut, so fetch it again"
@@ -125,41 +122,54 @@ def _summary(path: Path, header: Header) -> dict[str, str]:
     return {name: value.removeprefix("`") for name, value in zip(names, values, strict=True)}
 
 
-def _details(marked: Cells, names: dict[str, str], summary_lines: list[int]) -> Cells:
-    """The rows above the summary, without their backticks. Notes the lines from the summary on."""
-    in_summary = marked.frame[names["time"]].str.contains(COUNT, literal=True).fill_null(False)
-    if summary_lines or in_summary.any():
-        in_summary = in_summary.cum_max() | bool(summary_lines)
-        summary_lines.extend(marked.lines.filter(in_summary).head(3))
-        marked = marked.where(~in_summary)
-    return replace(marked, frame=marked.frame.select(pl.all().str.strip_prefix("`")))
+def _details(cells: Cells, names: dict[str, str], summary_lines: list[int]) -> Cells:
+    """The rows above the summary. Notes the lines from the summary on, which are too short for a fee."""
+    if summary_lines or cells.frame[names["fee"]].has_nulls() or (cells.frame[names["fee"]] == "").any():
+        in_summary = cells.text(names["time"]).eq_missing(COUNT).cum_max() | bool(summary_lines)
+        summary_lines.extend(cells.lines.filter(in_summary).head(3))
+        return cells.where(~in_summary)
+    return cells
+
+
+def _money(cells: Cells, names: dict[str, str], currencies: pl.Series) -> dict[str, pl.Series]:
+    money: dict[str, pl.Series] = {}
+    for field in (field for field in SUMS if field in names):
+        # Without coupons, the settled amounts repeat the gross ones.
+        gross = field.removesuffix("_settled")
+        repeats = gross in money and cells.frame[names[gross]].equals(cells.frame[names[field]])
+        money[field] = money[gross] if repeats else cells.money(names[field], currencies)
+    return money
 
 
 def _entries(cells: Cells, names: dict[str, str], money: dict[str, pl.Series]) -> pl.DataFrame:
-    nothing = pl.lit(0, pl.Int64)
-    state = cells.text(names["state"]).str.to_uppercase()
-    kind = state.replace_strict(KINDS, default="unknown", return_dtype=KIND).fill_null("unknown")
-    is_payment, is_refund = kind == "payment", kind == "refund"
+    state = cells.words(names["state"], {state.lower(): state for state in _STATE.categories}, _STATE)
+    is_payment, is_refund = state.eq_missing("SUCCESS"), state.is_in(["REFUND", "REVOKED"]).fill_null(False)
 
     def signed(paid: pl.Series, refunded: pl.Series | pl.Expr) -> pl.Expr:
         return pl.when(is_payment).then(paid).when(is_refund).then(-refunded).otherwise(paid - refunded)
 
-    def on_refunds(field: str) -> pl.Expr:
+    def refund_ids(field: str, rows: pl.Series) -> pl.Expr:
         if field not in names:
             cells.refuse(is_refund, names["state"], "in a bill that has no refund columns")
             return pl.lit(None, pl.String)
-        ids = cells.ids(names[field])
-        return pl.when(is_refund & (ids != "0")).then(ids)
+        ids = cells.ids(names[field], rows)
+        return pl.when(ids != "0").then(ids)
 
-    refunded_settled = money.get("refunded_settled", nothing)
+    refunded_settled = money.get("refunded_settled", pl.lit(0, pl.Int64))
     return entries(
         line=cells.lines,
-        kind=kind,
-        status=pl.lit("succeeded"),
+        kind=pl.when(is_payment)
+        .then(pl.lit("payment", KIND))
+        .when(is_refund)
+        .then(pl.lit("refund", KIND))
+        .otherwise(pl.lit("unknown", KIND)),
+        status=pl.lit("succeeded", STATUS),
         order_id=cells.ids(names["order_id"]),
         # WeChat makes up the refund number of a revoked payment, so no local record carries it.
-        refund_id=pl.when(state != "REVOKED").then(on_refunds("refund_id")),
-        channel_txn_id=pl.when(is_refund).then(on_refunds("refund_txn_id")).otherwise(cells.ids(names["payment_id"])),
+        refund_id=refund_ids("refund_id", state == "REFUND"),
+        channel_txn_id=pl.when(is_refund)
+        .then(refund_ids("refund_txn_id", is_refund))
+        .otherwise(cells.ids(names["payment_id"])),
         amount=signed(money.get("paid", money["paid_settled"]), money.get("refunded", refunded_settled)),
         settled_amount=signed(money["paid_settled"], refunded_settled),
         fee=money["fee"],
@@ -175,10 +185,12 @@ def _check_day(cells: Cells, column: str, instants: pl.Series, expected: Expecte
 
 
 def _check_account(cells: Cells, names: dict[str, str], expected: Expected) -> None:
-    if expected.account and (cells.frame[names["account"]].ne_missing(expected.account)).any():
-        columns = [names[field] for field in ("account", "sub_account") if field in names]
-        other = pl.select(pl.all_horizontal(cells.text(c).ne_missing(expected.account) for c in columns))
-        cells.refuse(other.to_series(), names["account"], f"so this is not the bill of account {expected.account}")
+    if account := expected.account:
+        is_ours = pl.Series([False])
+        for field in ("account", "sub_account"):
+            if field in names and not is_ours.all():
+                is_ours = cells.among(names[field], [account]) | is_ours
+        cells.refuse(~is_ours, names["account"], f"so this is not the bill of account {account}")
 
 
 def _check_summary(summary: dict[str, str], lines: list[int], found: Counter[str]) -> None:

@@ -5,6 +5,9 @@ import polars as pl
 from recon.model.kinds import KINDS, STATUSES
 from recon.model.money import EXPONENTS
 
+# A side of one day. The key index keeps a row's number in 28 bits.
+MAX_ROWS = 1 << 28
+
 KIND = pl.Enum(KINDS)
 STATUS = pl.Enum(STATUSES)
 CURRENCY = pl.Enum(sorted(EXPONENTS))
@@ -33,7 +36,7 @@ ENTRY = pl.Schema(
 
 def entries(**columns: pl.Series | pl.Expr) -> pl.DataFrame:
     """A batch of entries. The columns that a format does not give are empty."""
-    return pl.select(pl.lit(None), **columns).select(
+    return pl.select([values.alias(name) for name, values in columns.items()]).select(
         (pl.col(name) if name in columns else pl.lit(None)).cast(dtype).alias(name)
         for name, dtype in ENTRY.items()
     )

@@ -13,7 +13,7 @@ class IncompleteError(ReconError):
     """A file cannot be taken as the whole truth about its day."""
 
     def __init__(self, cause: str, line: int | None = None, file: str | None = None) -> None:
-        place = ", ".join(filter(None, [file, line and f"line {line}"]))
+        place = ", ".join(filter(None, [file, f"line {line}" if line else None]))
         super().__init__(f"{place}: {cause}" if place else cause)
         self.cause, self.line = cause, line
 

@@ -9,6 +9,12 @@ EXPONENTS: dict[str, int] = {
 }
 
 
+def known_currency(code: str) -> str:
+    if code.upper() not in EXPONENTS:
+        raise ValueError(f"{code!r} is not an ISO 4217 code such as CNY")
+    return code.upper()
+
+
 def to_major(amount_minor: int, currency: str) -> Decimal:
     return Decimal(amount_minor).scaleb(-EXPONENTS[currency])
 

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 
 from recon.model.digest import digest
 from recon.model.kinds import KINDS, Kind, Side
-from recon.model.money import EXPONENTS, to_minor
+from recon.model.money import known_currency, to_minor
 from recon.model.source import Settings, Source
 
 DEFAULT_GRACE_DAYS = 1
@@ -43,7 +43,7 @@ class Group(Settings):
 class Rules(Settings):
     matcher: Literal["channel"] = "channel"
     start: date
-    grace_days: dict[Kind | Literal["default"], Days] = {}
+    grace_days: dict[Kind | Literal["default"], Days] = Field(default_factory=dict)
     lookback_days: Annotated[Days, Field(ge=1)] = 35
     amount_tolerance: Annotated[Decimal, Field(ge=0, lt=10**12)] = Decimal(0)
     time_tolerance: Annotated[timedelta, Field(ge=timedelta(0)), BeforeValidator(_duration)] | None = None
@@ -81,17 +81,10 @@ class Sources(Settings):
 class Scope(Rules):
     merchant: Name
     channel: Name
-    currency: str
+    currency: Annotated[str, AfterValidator(known_currency)]
     account: str | None = None
     timezone: str
     sources: Sources
-
-    @field_validator("currency")
-    @classmethod
-    def _known_currency(cls, code: str) -> str:
-        if code.upper() not in EXPONENTS:
-            raise ValueError(f"{code!r} is not an ISO 4217 code such as CNY")
-        return code.upper()
 
     @field_validator("timezone")
     @classmethod

@@ -47,6 +47,14 @@ def _dated(pattern: str) -> str:
     return pattern
 
 
+def known_encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except LookupError:
+        raise ValueError(f"{name!r} is not an encoding; try gb18030 or utf-16") from None
+    return codecs.lookup(name).name
+
+
 DatedPath = Annotated[str, AfterValidator(_dated)]
 OneOrMore = Annotated[
     tuple[str, ...],
@@ -82,16 +90,8 @@ class Source(Dialect):
     format: str
     path: DatedPath
     manifest: DatedPath | None = None
-    encoding: str = "utf-8"
-
-    @field_validator("encoding")
-    @classmethod
-    def _known_encoding(cls, name: str) -> str:
-        try:
-            "".encode(name)
-            return codecs.lookup(name).name
-        except LookupError:
-            raise ValueError(f"{name!r} is not an encoding; try gb18030 or utf-16") from None
+    quiet_seconds: Annotated[int, Field(ge=0)] = 20
+    encoding: Annotated[str, AfterValidator(known_encoding)] = "utf-8"
 
     @model_validator(mode="after")
     def _only_tables_are_mapped(self) -> Self:

@@ -15,7 +15,11 @@ VIEWS_EVERY_SECONDS = 5
 
 
 def reconcile(
-    run: Run, work: Sequence[tuple[Scope, Sequence[date]]], *, rematch: bool = False, progress: Progress = silent
+    run: Run,
+    work: Sequence[tuple[Scope, Sequence[date]]],
+    *,
+    rematch: bool = False,
+    progress: Progress = silent,
 ) -> list[Day]:
     finish(run)
     viewed_at = time.monotonic()
@@ -29,16 +33,18 @@ def reconcile(
                     if count % stages.DAYS_PER_ROUND == 0 or count == len(dates):
                         stages.clear(run, scope)
                         if time.monotonic() - viewed_at > VIEWS_EVERY_SECONDS:
-                            views.refresh(run)
+                            views.refresh(run.control)
                             viewed_at = time.monotonic()
                 advance(1)
-    views.refresh(run)
+    views.refresh(run.control)
     return [run.control.day(scope.key, business_date) for scope, dates in work for business_date in dates]
 
 
 def finish(run: Run) -> None:
     """Complete what a run that died left half done."""
-    if dirty := [run.workspace.scopes[key] for key in run.control.dirty_scopes() if key in run.workspace.scopes]:
+    if dirty := [
+        run.workspace.scopes[key] for key in run.control.dirty_scopes() if key in run.workspace.scopes
+    ]:
         for scope in dirty:
             stages.clear(run, scope)
-        views.refresh(run)
+        views.refresh(run.control)

@@ -15,7 +15,7 @@ from recon.model.day import Day, Entries, Matching, Snapshot
 from recon.model.kinds import SIDES, Side
 from recon.model.progress import Progress, silent
 from recon.model.scope import Scope
-from recon.store import duck, entries
+from recon.store import duck, entries, parquet
 from recon.store.run import Run
 
 # Days are cleared together up to these bounds, which keeps small days cheap and large ones apart.
@@ -49,7 +49,12 @@ def match(run: Run, scope: Scope, business_date: date, *, again: bool = False) -
         if verdict.verdict_on(day.snapshots)[0] != "complete":
             return day
         matching = day.matching
-        if again or not matching or (matching.inputs, matching.rules, matching.matcher_version) != (day.inputs, scope.rules_digest, channel.VERSION):
+        if (
+            again
+            or not matching
+            or (matching.inputs, matching.rules, matching.matcher_version)
+            != (day.inputs, scope.rules_digest, channel.VERSION)
+        ):
             matching = _match_alone(run, scope, day)
         elif day.status == "matched":
             return day
@@ -57,23 +62,25 @@ def match(run: Run, scope: Scope, business_date: date, *, again: bool = False) -
         return run.change_day(lease, day, lambda now: now.but(matching=current, dirty=True, status="ready"))
 
 
-def clear(run: Run, scope: Scope) -> None:
-    """Finish the scope's dirty days, whichever run left them."""
-    if not run.control.dirty_days(scope.key, limit=1):
-        return
-    with run.lease(f"clear {scope.key}") as lease:
-        while True:
+def clear(run: Run, scope: Scope) -> list[Day]:
+    """Finish the scope's dirty days, whichever run left them. Returns every day that changed."""
+    published: dict[date, Day] = {}
+    while run.control.dirty_days(scope.key, limit=1):
+        with run.lease(f"clear {scope.key}") as lease:
             generation = run.control.generations()[scope.key]
-            changed = next_round(run.control.dirty_days(scope.key, limit=DAYS_PER_ROUND))
-            if not changed:
-                return
-            calendar = Calendar(run.control, run.lake, scope, changed)
-            with run.lake.attempt("results", changed[0].business_date) as folder, duck.connect(run.scratch) as db:
-                cleared = Round(calendar, db, folder).clear()
-            run.swap_days(lease, scope.key, generation, cleared)
+            if changed := _next_round(run.control.dirty_days(scope.key, limit=DAYS_PER_ROUND)):
+                calendar = Calendar(run.control, run.lake, scope, changed)
+                with (
+                    run.lake.attempt("results", changed[0].business_date) as folder,
+                    duck.connect(run.scratch) as db,
+                ):
+                    cleared = Round(calendar, db, folder).clear()
+                if run.swap_days(lease, scope.key, generation, cleared):
+                    published |= {day.business_date: day for day in cleared}
+    return list(published.values())
 
 
-def next_round(dirty: list[Day]) -> list[Day]:
+def _next_round(dirty: list[Day]) -> list[Day]:
     leftovers = 0
     for count, day in enumerate(dirty, 1):
         leftovers += day.matching.leftover_rows if day.matching else 0
@@ -91,7 +98,7 @@ def _match_alone(run: Run, scope: Scope, day: Day) -> Matching:
     split = twins.split(bill, local, scope)
     with run.lake.attempt("matchings", day.business_date) as folder:
         for name, links in (("twins", split.twins), ("leftovers", split.leftovers)):
-            links.write_parquet(folder / f"{name}.parquet", compression="lz4", statistics=False)
+            parquet.sink(links.lazy(), folder / f"{name}.parquet")
     return Matching(
         version=day.version,
         inputs=day.inputs,
@@ -116,5 +123,7 @@ def _share(run: Run, feed: Feed, day: Day) -> Entries:
     ours = present - set(feed.currencies[1:]) if own == feed.currencies[0] else present & {own}
     if ours == present:
         return captured.entries
-    rows = entries.scan(run.lake, captured.entries).filter(pl.col("currency").is_in(ours))
-    return entries.write(run.lake, day.business_date, [file.name for file in captured.files], rows.collect_batches())
+    rows = parquet.scan(run.lake, captured.entries.path).filter(pl.col("currency").is_in(ours))
+    return entries.write(
+        run.lake, day.business_date, feed.side, [file.name for file in captured.files], rows.collect_batches()
+    )

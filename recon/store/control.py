@@ -15,15 +15,27 @@ _days = schema.days.c
 
 class Control:
     def __init__(self, var: Path) -> None:
+        self.var = var
         self.engine = open_database(var)
 
     def day(self, scope: str, business_date: date) -> Day:
         stored = self._days(_days.scope == scope, _days.business_date == business_date)
         return stored[0] if stored else Day(scope=scope, business_date=business_date)
 
-    def days(self, scopes: Collection[str] | None = None, first: date = date.min, last: date = date.max) -> list[Day]:
+    def days(
+        self, scopes: Collection[str] | None = None, first: date = date.min, last: date = date.max
+    ) -> list[Day]:
         named = [] if scopes is None else [_days.scope.in_(scopes)]
         return self._days(_days.business_date.between(first, last), *named)
+
+    def latest_days(self, scope: str, count: int) -> list[Day]:
+        latest = (
+            select(_days.business_date)
+            .filter_by(scope=scope)
+            .order_by(_days.business_date.desc())
+            .limit(count)
+        )
+        return self._days(_days.scope == scope, _days.business_date.in_(latest.correlate(None)))
 
     def dirty_days(self, scope: str, limit: int) -> list[Day]:
         return self._days(_days.dirty.is_(True), _days.scope == scope, limit=limit)
@@ -61,6 +73,8 @@ class Control:
         return Snapshot.model_validate_json(record) if record else None
 
     def _days(self, *conditions: ColumnElement[bool], limit: int | None = None) -> list[Day]:
-        query = select(_days.record).where(*conditions).order_by(_days.scope, _days.business_date).limit(limit)
+        query = (
+            select(_days.record).where(*conditions).order_by(_days.scope, _days.business_date).limit(limit)
+        )
         with self.engine.connect() as connection:
             return [Day.model_validate_json(record) for record in connection.scalars(query)]

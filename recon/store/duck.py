@@ -19,17 +19,19 @@ class _Frame(Protocol):
     def __arrow_c_stream__(self, requested_schema: object = None) -> object: ...
 
 
-def connect(scratch: Path, database: Path | str = ":memory:", *, read_only: bool = False) -> Connection:
+def connect(scratch: Path, database: Path | str = ":memory:") -> Connection:
     settings: dict[str, Any] = {
         "autoinstall_known_extensions": False,
         "memory_limit": MEMORY_LIMIT,
         "temp_directory": str(scratch),
-        "preserve_insertion_order": read_only,
+        "preserve_insertion_order": False,
         "python_enable_replacements": False,
         "storage_compatibility_version": "v1.0.0",
     }
-    connection = duckdb.connect(database, read_only=read_only, config=settings)
-    connection.execute("set TimeZone = 'UTC'; set enable_progress_bar = false; set enable_external_file_cache = false")
+    connection = duckdb.connect(database, config=settings)
+    connection.execute(
+        "set TimeZone = 'UTC'; set enable_progress_bar = false; set enable_external_file_cache = false"
+    )
     return connection
 
 

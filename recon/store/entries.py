@@ -2,43 +2,45 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
+from functools import partial
 
 import polars as pl
 from polars.io.plugins import register_io_source
 
 from recon.model.day import Entries, Total
-from recon.model.entry import ENTRY
+from recon.model.entry import ENTRY, MAX_ROWS
 from recon.model.errors import IncompleteError
+from recon.model.kinds import Side
+from recon.store import parquet
+from recon.store.key_index import IndexWriter
 from recon.store.lake import Lake
 
-ROW_BITS = 28
-MAX_ROWS = 1 << ROW_BITS
 _GROUPS = ("currency", "kind", "status")
 
 
-def scan(lake: Lake, entries: Entries) -> pl.LazyFrame:
-    return pl.scan_parquet(lake / entries.path, glob=False, hive_partitioning=False)
-
-
-def write(lake: Lake, day: date, files: Sequence[str], batches: Iterable[pl.DataFrame]) -> Entries:
+def write(
+    lake: Lake, day: date, side: Side, files: Sequence[str], batches: Iterable[pl.DataFrame]
+) -> Entries:
     """Stream batches of entries, each with its `file`, into the lake."""
     schema = pl.Schema({"file": pl.Enum(files), **ENTRY})
     tally = Tally()
     failures: list[BaseException] = []
 
-    def source(*_: object) -> Iterator[pl.DataFrame]:
+    def source(index: IndexWriter, *_: object) -> Iterator[pl.DataFrame]:
         try:
             for batch in batches:
                 tally.add(batch)
+                index.add(batch)
                 yield batch.select(pl.col(name).cast(dtype) for name, dtype in schema.items())
         except BaseException as failure:  # Polars would pass on its text alone.
             failures.append(failure)
 
     with lake.attempt("entries", day) as folder:
-        path = folder / "entries.parquet"
-        register_io_source(source, schema=schema).sink_parquet(path, compression="lz4", statistics=False)
+        path, index = folder / "entries.parquet", IndexWriter(lake, folder, side)
+        parquet.sink(register_io_source(partial(source, index), schema=schema), path)
         if failures:
             raise failures[0]
+        index.finish()
         return Entries(path=lake.relative(path), totals=tally.totals())
 
 

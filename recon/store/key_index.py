@@ -1,6 +1,6 @@
 """Which rows of a day may hold an id: a cache beside the entries, rebuilt when it is missing.
 
-For each key the file holds every row's 64-bit hash in row order, then the same hashes sorted,
+Each key's file holds every row's 64-bit hash in row order, then the same hashes sorted,
 with the row's number in place of their low bits. An index only finds candidates; text decides.
 """
 
@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 
 from recon.model.day import Entries
 from recon.model.digest import digest
-from recon.model.entry import KIND
+from recon.model.entry import KIND, MAX_ROWS
 from recon.model.kinds import KINDS, Side
-from recon.store import entries as stored
 from recon.store.lake import Lake
+from recon.store.parquet import scan
 
 Key = Literal["channel_txn_id", "order_id", "id"]
 Hashes = NDArray[np.uint64]
@@ -28,7 +28,7 @@ KEYS: dict[Side, tuple[Key, ...]] = {
     "bill": ("channel_txn_id", "order_id"),
     "local": ("channel_txn_id", "order_id", "id"),
 }
-ROW_MASK = np.uint64(stored.MAX_ROWS - 1)
+ROW_MASK = np.uint64(MAX_ROWS - 1)
 NO_KEY = 0
 # Work in pieces that stay in the processor's cache, and keep memory flat.
 PIECE_ROWS = 1 << 16
@@ -46,21 +46,52 @@ def hashed(column: str, seed: int = 0) -> pl.Expr:
 _TAG = digest(pl.__version__, KINDS, pl.Series(["a", "a" * 40]).hash(0).to_list())[:12]
 
 
+class IndexWriter:
+    """Builds the index of the entries in `folder` from their batches."""
+
+    def __init__(self, lake: Lake, folder: Path, side: Side) -> None:
+        self._lake, self._folder = lake, folder
+        self._drafts = {key: folder / uuid4().hex for key in KEYS[side]}
+        for draft in self._drafts.values():
+            draft.touch()
+
+    def add(self, batch: pl.DataFrame) -> None:
+        hashes = batch.select(hashed(key).alias(key) for key in self._drafts)
+        for key, draft in self._drafts.items():
+            with draft.open("ab") as file:
+                file.write(hashes[key].to_numpy().data)
+
+    def finish(self) -> None:
+        for key, draft in self._drafts.items():
+            ordered = np.fromfile(draft, np.uint64)
+            for piece in pieces(len(ordered)):
+                ordered[piece] &= ~ROW_MASK
+                ordered[piece] |= np.arange(piece.start, piece.stop, dtype=np.uint64)
+            ordered.sort()
+            with draft.open("ab") as file:
+                file.write(ordered.data)
+            self._lake.place(draft, _path(self._folder, key))
+
+
 class KeyIndex:
     def __init__(self, lake: Lake, entries: Entries, side: Side) -> None:
         self.keys = KEYS[side]
-        self.size = entries.rows
-        self._path = (lake / entries.path).with_name(f"{side}-{_TAG}.index")
-        if not self._path.exists():
-            self._build(lake, entries)
-        self._small = np.fromfile(self._path, np.uint64) if self.size <= _SMALL_ROWS else None
+        self._size = entries.rows
+        self._folder = (lake / entries.path).parent
+        if not all(_path(self._folder, key).exists() for key in self.keys):
+            writer = IndexWriter(lake, self._folder, side)
+            for batch in scan(lake, entries.path).select("kind", *self.keys).collect_batches():
+                writer.add(batch)
+            writer.finish()
+        small = self.keys if self._size <= _SMALL_ROWS else ()
+        self._loaded = {key: np.fromfile(_path(self._folder, key), np.uint64) for key in small}
 
     def hashes(self, key: Key) -> Hashes:
-        return self._array(2 * self.keys.index(key))
+        return self._file(key)[: self._size]
 
     def ordered(self, key: Key) -> Hashes:
         """The sorted entries of the rows that have this key."""
-        entries = self._array(2 * self.keys.index(key) + 1)
+        entries = self._file(key)[self._size :]
         return entries[entries.searchsorted(ROW_MASK, "right") :]
 
     def find(self, key: Key, wanted: Hashes) -> Rows:
@@ -81,28 +112,15 @@ class KeyIndex:
         ordered = self.ordered(key)
         return ordered.searchsorted(prefixes | ROW_MASK, "right") - ordered.searchsorted(prefixes)
 
-    def _array(self, number: int) -> Hashes:
-        if self._small is not None:
-            return self._small[number * self.size : (number + 1) * self.size]
+    def _file(self, key: Key) -> Hashes:
+        if key in self._loaded:
+            return self._loaded[key]
         # Mapped anew for each use, so that its pages leave this process's memory afterwards.
-        return np.asarray(np.memmap(self._path, np.uint64, "r", 8 * number * self.size, self.size))
+        return np.asarray(np.memmap(_path(self._folder, key), np.uint64, "r"))
 
-    def _build(self, lake: Lake, entries: Entries) -> None:
-        draft = Path(f"{self._path}.{uuid4().hex}")
-        hashes = np.empty(self.size, np.uint64)
-        with draft.open("wb") as file:
-            for key in self.keys:
-                start = 0
-                for batch in stored.scan(lake, entries).select(hashed(key)).collect_batches():
-                    hashes[start : start + batch.height] = batch.to_series().to_numpy()
-                    start += batch.height
-                file.write(hashes.data)
-                for piece in pieces(self.size):
-                    hashes[piece] &= ~ROW_MASK
-                    hashes[piece] |= np.arange(piece.start, piece.stop, dtype=np.uint64)
-                hashes.sort()
-                file.write(hashes.data)
-        lake.place(draft, self._path)
+
+def _path(folder: Path, key: Key) -> Path:
+    return folder / f"{key}.{_TAG}.index"
 
 
 def pieces(size: int) -> list[slice]:
@@ -114,7 +132,7 @@ def row_numbers(entries: Hashes) -> Rows:
 
 
 def distinct(ordered: Hashes) -> Hashes:
-    return ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]]
+    return np.delete(ordered, np.flatnonzero(ordered[1:] == ordered[:-1]))
 
 
 def among(values: Hashes, ordered: Hashes) -> NDArray[np.bool_]:

@@ -16,8 +16,8 @@ _BLOCKS_PER_FLUSH = 16
 
 
 class Lake:
-    def __init__(self, root: Path) -> None:
-        self.root = root
+    def __init__(self, var: Path) -> None:
+        self.root = var / "lake"
 
     def __truediv__(self, relative: str) -> Path:
         return self.root / relative
@@ -66,7 +66,7 @@ class Lake:
 
     def sync(self, paths: Iterable[Path]) -> None:
         """Sync the paths and the folders above them, which may be just as new."""
-        for path in {above for path in paths for above in (path, *path.parents)}:
+        for path in {above for below in paths for above in (below, *below.parents)}:
             if path.is_relative_to(self.root):
                 _fsync(path)
 

@@ -48,7 +48,7 @@ class Run:
         self.id = uuid4().hex
         self.workspace = workspace
         self.control = Control(workspace.var)
-        self.lake = Lake(workspace.var / "lake")
+        self.lake = Lake(workspace.var)
         self.scratch = self._folder_of(self.id)
         self._clock = clock
         self._writer = self.control.engine.execution_options(writes=True)
@@ -64,7 +64,9 @@ class Run:
             stack.enter_context(FileLock(run.scratch / "alive"))
             with run._writer.begin() as connection:
                 now = clock()
-                connection.execute(insert(runs).values(id=run.id, started_by=started_by, started_at=now, heartbeat_at=now))
+                connection.execute(
+                    insert(runs).values(id=run.id, started_by=started_by, started_at=now, heartbeat_at=now)
+                )
             stack.callback(stopped.set)
             Thread(target=run._beat, args=[stopped], daemon=True).start()
             run._bury_dead_runs()
@@ -87,7 +89,11 @@ class Run:
                 connection.execute(update(leases).filter_by(name=name, fence=lease.fence).values(run_id=None))
 
     def add_snapshot(self, snapshot: Snapshot, business_date: date) -> None:
-        values = {"source": snapshot.source, "business_date": business_date, "record": snapshot.model_dump_json()}
+        values = {
+            "source": snapshot.source,
+            "business_date": business_date,
+            "record": snapshot.model_dump_json(),
+        }
         with self._writer.begin() as connection:
             connection.execute(insert(snapshots).values(run_id=self.id, **values))
 
@@ -125,14 +131,18 @@ class Run:
         for day in changed:
             key = {"scope": scope, "business_date": day.business_date}
             record = day.model_dump_json()
-            _upsert(connection, days, key, dirty=day.dirty, generation=generation, run_id=self.id, record=record)
+            _upsert(
+                connection, days, key, dirty=day.dirty, generation=generation, run_id=self.id, record=record
+            )
 
     def _try_lease(self, name: str) -> Lease | None:
         with self._writer.begin() as connection:
             held = connection.execute(select(leases).filter_by(name=name)).first()
             if held and held.run_id and self._is_alive(held.run_id):
                 silent_since = self._clock() - HEARTBEAT * MISSED_HEARTBEATS
-                beating = select(runs.c.id).where(runs.c.id == held.run_id, runs.c.heartbeat_at > silent_since)
+                beating = select(runs.c.id).where(
+                    runs.c.id == held.run_id, runs.c.heartbeat_at > silent_since
+                )
                 if connection.scalar(beating):
                     return None
             lease = Lease(name, held.fence + 1 if held else 1)

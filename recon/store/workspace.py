@@ -22,6 +22,10 @@ CONFIG = "recon.toml"
 _KEYS = [*Scope.model_fields, *Source.model_fields, *Group.model_fields, *SIDES, *get_args(Column)]
 
 
+def locate(root: Path | str | None = None) -> Path:
+    return Path(root or os.environ.get("RECON_WORKSPACE") or ".").resolve()
+
+
 @dataclass(frozen=True)
 class Workspace:
     root: Path
@@ -29,7 +33,7 @@ class Workspace:
 
     @classmethod
     def open(cls, root: Path | str | None = None) -> "Workspace":
-        root = Path(root or os.environ.get("RECON_WORKSPACE") or ".").resolve()
+        root = locate(root)
         config = root / CONFIG
         try:
             document = tomllib.loads(config.read_text(encoding="utf-8-sig"))

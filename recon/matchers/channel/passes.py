@@ -41,7 +41,9 @@ def _by_order(db: duck.Connection) -> None:
     waiting = _run(db, "waiting_by_order").fetchall()
     for by_refund_id in (True, False):
         for succeeded in (True, False):
-            if any(theirs == succeeded and has_refund_id >= by_refund_id for theirs, has_refund_id in waiting):
+            if any(
+                theirs == succeeded and has_refund_id >= by_refund_id for theirs, has_refund_id in waiting
+            ):
                 for equal in ("amount and fee", "amount", "nothing"):
                     duck.bind(db, by_refund_id=by_refund_id, succeeded=succeeded, equal=equal)
                     _run(db, "by_order")

@@ -17,7 +17,7 @@ from recon.model.day import Entries
 from recon.model.errors import ConservationError
 from recon.model.kinds import TOTALLED, Side
 from recon.model.scope import Scope
-from recon.store import entries as stored
+from recon.store import parquet
 from recon.store.key_index import NO_KEY, Key, KeyIndex, Rows, hashed, meetings, pieces, repeated
 from recon.store.lake import Lake
 
@@ -35,7 +35,7 @@ class Half:
     def __init__(self, lake: Lake, entries: Entries, side: Side) -> None:
         self.entries = entries
         self.index = KeyIndex(lake, entries, side)
-        self._rows = stored.scan(lake, entries)
+        self._rows = parquet.scan(lake, entries.path)
 
     def column(self, values: pl.Expr) -> Values:
         return self._rows.select(values).collect().to_series().to_numpy()
@@ -64,7 +64,9 @@ class Pairing:
     def partners(self, local_mask: Mask) -> Mask:
         return self.compare(self.partner, local_mask, lambda _, theirs: theirs)
 
-    def compare(self, ours: Values, theirs: Values, test: Callable[[Values, Values], Mask] = np.equal) -> Mask:
+    def compare(
+        self, ours: Values, theirs: Values, test: Callable[[Values, Values], Mask] = np.equal
+    ) -> Mask:
         result = np.zeros(len(ours), np.bool_)
         for piece in pieces(len(ours) if len(theirs) else 0):
             result[piece] = test(ours[piece], theirs.take(self.partner[piece]))
@@ -98,7 +100,9 @@ def split(bill: Half, local: Half, scope: Scope) -> Split:
         pl.when(is_paired).then(pl.col("by_order").cast(pl.Int8) + 1).alias("pass"),
         "is_twin",
     )
-    twins, others = pl.collect_all(links.filter(keep).drop("is_twin") for keep in (pl.col("is_twin"), ~pl.col("is_twin")))
+    twins, others = pl.collect_all(
+        links.filter(keep).drop("is_twin") for keep in (pl.col("is_twin"), ~pl.col("is_twin"))
+    )
     is_single = np.ones(local.entries.rows, np.bool_)
     is_single[pairing.partner[pairing.paired]] = False
     singles = pl.DataFrame({"local_row": np.flatnonzero(is_single).astype(np.int32)})
@@ -142,16 +146,20 @@ def _meet(bill: Half, local: Half, key: Key, bill_may: Mask, local_may: Mask) ->
 
 
 def _either_lacks(ours: Values, theirs: Values) -> Mask:
-    return np.logical_or(ours == NO_KEY, theirs == NO_KEY)
+    return np.asarray((ours == NO_KEY) | (theirs == NO_KEY))
 
 
 def _otherwise_clean(pairing: Pairing, scope: Scope) -> Mask:
     def within(tolerance: int) -> Callable[[Values, Values], Mask]:
-        return lambda ours, theirs: (ours == _UNKNOWN) | (theirs == _UNKNOWN) | (abs(ours - theirs) <= tolerance)
+        return lambda ours, theirs: (
+            (ours == _UNKNOWN) | (theirs == _UNKNOWN) | (abs(ours - theirs) <= tolerance)
+        )
 
     bill, local = pairing.bill, pairing.local
     in_currency = pl.col("currency") == scope.currency
-    clean: Mask = bill.column(in_currency) & pairing.partners(local.column(in_currency & _SUCCEEDED) & local.unique("id"))
+    clean: Mask = bill.column(in_currency) & pairing.partners(
+        local.column(in_currency & _SUCCEEDED) & local.unique("id")
+    )
     clean &= pairing.agree(pl.col("fee").fill_null(_UNKNOWN), within(0))
     if scope.time_tolerance_us is not None:
         microseconds = pl.col("occurred_at").dt.epoch("us").fill_null(_UNKNOWN)

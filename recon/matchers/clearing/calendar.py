@@ -9,10 +9,12 @@ import polars as pl
 from recon.model.day import Day, Matching, around, dates
 from recon.model.kinds import Side
 from recon.model.scope import Scope
+from recon.store import parquet
 from recon.store.control import Control
 from recon.store.key_index import KeyIndex
 from recon.store.lake import Lake
 
+Table = Literal["cases", "rulings"]
 Readiness = Literal["gap", "unsure", "matched"]
 
 
@@ -21,7 +23,9 @@ class Calendar:
         self.lake, self.scope = lake, scope
         self.changed = [day.business_date for day in changed]
         self.days = {day.business_date: day for day in changed}
-        self.matchings: dict[date, Matching] = {day.business_date: day.matching for day in changed if day.matching}
+        self.matchings: dict[date, Matching] = {
+            day.business_date: day.matching for day in changed if day.matching
+        }
         """The new matching of a changed day, and the cleared one of any other."""
         self._control = control
         self._loaded: set[date] = set()
@@ -44,9 +48,9 @@ class Calendar:
         return self._indexes[day, side]
 
     def leftovers(self, day: date) -> pl.DataFrame:
-        return pl.read_parquet(self.lake / self.matchings[day].leftovers, glob=False, hive_partitioning=False)
+        return parquet.scan(self.lake, self.matchings[day].leftovers).collect()
 
-    def stored(self, table: Literal["cases", "rulings"], days: Iterable[date]) -> list[str]:
+    def stored(self, table: Table, days: Iterable[date]) -> list[str]:
         """The files in which earlier rounds left these days."""
         results = (self.days[day].result for day in days)
         return [path for result in results if result for path in getattr(result, table)]

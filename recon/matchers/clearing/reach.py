@@ -12,9 +12,21 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from recon.matchers.clearing.calendar import Calendar
+from recon.matchers.clearing.calendar import Calendar, Table
 from recon.model.kinds import SIDES, Side
-from recon.store.key_index import KEYS, NO_KEY, ROW_MASK, Hashes, Key, Rows, hashed, meetings, pieces, row_numbers
+from recon.store import parquet
+from recon.store.key_index import (
+    KEYS,
+    NO_KEY,
+    ROW_MASK,
+    Hashes,
+    Key,
+    Rows,
+    hashed,
+    meetings,
+    pieces,
+    row_numbers,
+)
 
 Keys = dict[Key, list[Hashes]]
 Found = dict[tuple[date, Side], Rows]
@@ -23,7 +35,7 @@ _COLUMN: dict[Side, str] = {"bill": "channel_row", "local": "local_row"}
 _NO_ROWS: Rows = np.empty(0, np.int32)
 # Between them, these show every clean pair that another day has too.
 _REPEATS: tuple[tuple[Side, Key], ...] = (("bill", "channel_txn_id"), ("bill", "order_id"), ("local", "id"))
-_KEY_COLUMNS: dict[str, dict[Key, tuple[str, ...]]] = {
+_KEY_COLUMNS: dict[Table, dict[Key, tuple[str, ...]]] = {
     "rulings": {"channel_txn_id": ("channel_txn_id",), "order_id": ("order_id",), "id": ("id",)},
     "cases": {
         "channel_txn_id": ("channel_txn_id", "local_txn_id"),
@@ -44,7 +56,9 @@ class Reach:
 def reach(calendar: Calendar) -> Reach:
     leftovers = {day: calendar.leftovers(day) for day in calendar.changed}
     seeds: defaultdict[tuple[date, Side], list[Rows]] = defaultdict(list)
-    neighbours = [day for day in calendar.near(calendar.changed, calendar.scope.lookback_days) if day not in leftovers]
+    neighbours = [
+        day for day in calendar.near(calendar.changed, calendar.scope.lookback_days) if day not in leftovers
+    ]
     open_keys = _sorted([_stored_keys(calendar, table, neighbours) for table in _KEY_COLUMNS])
     for day, links in leftovers.items():
         crowded = links.filter(_is_crowded(calendar, day, links))
@@ -56,13 +70,35 @@ def reach(calendar: Calendar) -> Reach:
     old_keys = {day: _stored_keys(calendar, "rulings", [day]) for day in calendar.changed}
     found = _spread(calendar, {place: np.concatenate(rows) for place, rows in seeds.items()}, old_keys)
 
-    touched = [pl.DataFrame(schema={"business_date": pl.Date, "side": pl.String, "row_no": pl.Int32, "is_leftover": pl.Boolean})]
+    touched = [
+        pl.DataFrame(
+            schema={
+                "business_date": pl.Date,
+                "side": pl.String,
+                "row_no": pl.Int32,
+                "is_leftover": pl.Boolean,
+            }
+        )
+    ]
     for (day, side), rows in found.items():
         links = leftovers[day] if day in leftovers else calendar.leftovers(day)
-        touched.append(pl.select(business_date=day, side=pl.lit(side), row_no=rows, is_leftover=np.isin(rows, _rows(links, side))))
+        touched.append(
+            pl.select(
+                business_date=day,
+                side=pl.lit(side),
+                row_no=rows,
+                is_leftover=np.isin(rows, _rows(links, side)),
+            )
+        )
     lone = [
-        links.filter(~pl.any_horizontal(pl.col(_COLUMN[side]).is_in(pl.Series(found.get((day, side), _NO_ROWS)).implode()).fill_null(False) for side in SIDES))
-        .with_columns(business_date=day, local_date=pl.when(pl.col("local_row").is_not_null()).then(day))
+        links.filter(
+            ~pl.any_horizontal(
+                pl.col(_COLUMN[side])
+                .is_in(pl.Series(found.get((day, side), _NO_ROWS)).implode())
+                .fill_null(False)
+                for side in SIDES
+            )
+        ).with_columns(business_date=day, local_date=pl.when(pl.col("local_row").is_not_null()).then(day))
         for day, links in leftovers.items()
     ]
     return Reach(pl.concat(touched), pl.concat(lone))
@@ -78,7 +114,9 @@ def _spread(calendar: Calendar, seeds: Found, asked: dict[date, Keys]) -> Found:
             if len(candidates) and len(rows := np.setdiff1d(candidates, known)):
                 found[day, side] = np.append(known, rows)
                 for key in KEYS[side]:
-                    asked.setdefault(day, {}).setdefault(key, []).append(calendar.index(day, side).hashes(key)[rows])
+                    asked.setdefault(day, {}).setdefault(key, []).append(
+                        calendar.index(day, side).hashes(key)[rows]
+                    )
         asked = {day: keys for day, keys in asked.items() if keys}
         if not asked:
             return found
@@ -104,17 +142,21 @@ def _is_crowded(calendar: Calendar, day: date, links: pl.DataFrame) -> NDArray[n
             probes = np.flatnonzero(is_new).view(np.uint64)
             probes |= hashes[is_new] & ~ROW_MASK
             probes.sort()
-            own = sum((other == hashes).view(np.uint8) for other in held)
+            own = np.array([other == hashes for other in held]).sum(axis=0, dtype=np.uint8)
             for piece in pieces(len(probes)):
                 prefixes, numbers = probes[piece] & ~ROW_MASK, row_numbers(probes[piece])
-                everyone = sum(calendar.index(other, side).count(key, prefixes) for other in days for side in sides)
+                everyone = sum(
+                    calendar.index(other, side).count(key, prefixes) for other in days for side in sides
+                )
                 is_crowded[numbers[everyone > own[numbers]]] = True
     return is_crowded | ~has_key
 
 
 def _hashes_of(calendar: Calendar, day: date, side: Side, key: Key, links: pl.DataFrame) -> Hashes:
     hashes = np.zeros(links.height, np.uint64)
-    hashes[links[_COLUMN[side]].is_not_null().to_numpy()] = calendar.index(day, side).hashes(key)[_rows(links, side)]
+    hashes[links[_COLUMN[side]].is_not_null().to_numpy()] = calendar.index(day, side).hashes(key)[
+        _rows(links, side)
+    ]
     return hashes
 
 
@@ -127,12 +169,12 @@ def _repeats(calendar: Calendar, day: date, side: Side, key: Key) -> list[Rows]:
     return repeats
 
 
-def _stored_keys(calendar: Calendar, table: str, days: Sequence[date]) -> Keys:
+def _stored_keys(calendar: Calendar, table: Table, days: Sequence[date]) -> Keys:
     """The keys of the rows that these days do not hold as twins."""
-    paths = [calendar.lake / path for path in calendar.stored(table, days)]  # type: ignore[arg-type]
+    paths = calendar.stored(table, days)
     if not paths:
         return {}
-    rows = pl.scan_parquet(paths, glob=False, hive_partitioning=False)
+    rows = parquet.scan(calendar.lake, *paths)
     if table == "cases":
         rows = rows.filter(pl.col("lone") & pl.col("state").ne_missing("cleared"))
     columns = _KEY_COLUMNS[table]

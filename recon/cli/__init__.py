@@ -1,0 +1,52 @@
+"""The `recon` command. Commands import the engine when they run, so that `--help` is instant."""
+
+import sys
+import traceback
+
+import click
+
+from recon.cli import dagster, looking, running, setting_up
+from recon.cli.options import workspace_option
+from recon.model.errors import ReconError, UsageError
+
+# 1 and 3 are what `run` says about the days, so a failure must not use them.
+EXIT_USAGE = 2
+EXIT_FAILURE = 4
+EXIT_INTERRUPTED = 130
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="recon")
+@workspace_option
+def cli() -> None:
+    """Reconcile each payment channel's bill with your own records, row by row."""
+
+
+for command in (
+    dagster.demo,
+    dagster.up,
+    setting_up.init,
+    setting_up.doctor,
+    setting_up.inspect,
+    running.run,
+    looking.status,
+    looking.trace,
+    looking.sql,
+):
+    cli.add_command(command)
+
+
+def main(arguments: list[str] | None = None) -> int:
+    try:
+        return cli.main(arguments, "recon", standalone_mode=False) or 0
+    except click.ClickException as error:
+        error.show()
+        return EXIT_USAGE
+    except click.Abort:
+        return EXIT_INTERRUPTED
+    except (ReconError, OSError) as error:
+        print(f"recon: {error}", file=sys.stderr)
+        return EXIT_USAGE if isinstance(error, UsageError) else EXIT_FAILURE
+    except Exception:
+        traceback.print_exc()
+        return EXIT_FAILURE

@@ -1,0 +1,111 @@
+"""`recon status`, `trace` and `sql`."""
+
+from datetime import datetime
+
+import click
+
+from recon.cli import options
+from recon.model.errors import UsageError
+
+SHOWN_ROWS = 200
+STATUS_DAYS = 31
+
+
+@click.command()
+@options.day_options
+@options.json_option
+@options.workspace_option
+def status(
+    *,
+    only: datetime | None,
+    first: datetime | None,
+    last: datetime | None,
+    scopes: tuple[str, ...],
+    as_json: bool,
+) -> None:
+    """Show where days stand. By default, each scope's latest 31."""
+    from recon.cli.days import print_days
+    from recon.cli.output import note
+    from recon.model.day import Day, dates
+    from recon.store.control import Control
+
+    workspace, asked = options.open_workspace(), options.date_range(only, first, last)
+    control, days = Control(workspace.var), []
+    for scope in workspace.select(scopes):
+        stored = control.days([scope.key], *asked) if asked else control.latest_days(scope.key, STATUS_DAYS)
+        by_date = {day.business_date: day for day in stored}
+        # A day that was skipped must not look like no day at all.
+        span = asked or (stored and (stored[0].business_date, stored[-1].business_date))
+        for day in dates(max(span[0], scope.start), span[1])[0 if asked else -STATUS_DAYS :] if span else ():
+            days.append(
+                by_date.get(day) or Day(scope=scope.key, business_date=day, reason="it has not been run")
+            )
+    if not days:
+        note("No day has been run yet. Start with: recon run --date DATE")
+    print_days(days, as_json=as_json)
+
+
+@click.command()
+@click.argument("identifier", metavar="ID")
+@options.json_option
+@options.workspace_option
+def trace(*, identifier: str, as_json: bool) -> int:
+    """Follow an id to its files, lines and passes.
+
+    ID is an order, refund, transaction, local or difference id. Exits 1 if nothing has it.
+    """
+    from recon.cli.output import note, print_json
+    from recon.cli.story import print_story
+    from recon.pipeline import lookups
+    from recon.store import views
+    from recon.store.control import Control
+
+    with views.connect(Control(options.open_workspace().var)) as db:
+        found = lookups.trace(db, identifier.strip())
+    if as_json:
+        print_json(found)
+    else:
+        print_story(found["rows"], found["differences"])
+    if any(found.values()):
+        return 0
+    note(f"No matched day has the id {identifier!r}.")
+    return 1
+
+
+@click.command()
+@click.argument("query")
+@options.json_option
+@options.workspace_option
+def sql(*, query: str, as_json: bool) -> None:
+    """Query the analysts' views.
+
+    They are days, differences, entries, matches, outcomes and open_items.
+    """
+    import duckdb
+
+    from recon.cli.output import note, print_table, to_json
+    from recon.store import views
+    from recon.store.control import Control
+
+    with views.connect(Control(options.open_workspace().var)) as db:
+        try:
+            cursor = db.execute(query)
+            if not cursor or not cursor.description:
+                raise UsageError("the query is empty")
+            columns = [column[0] for column in cursor.description]
+            if as_json:
+                print("[", end="")
+                for number, rows in enumerate(iter(lambda: cursor.fetchmany(10_000), [])):
+                    print(
+                        ", " * bool(number)
+                        + to_json([dict(zip(columns, row, strict=True)) for row in rows])[1:-1],
+                        end="",
+                    )
+                print("]")
+                return
+            rows = cursor.fetchmany(SHOWN_ROWS + 1)
+        except duckdb.Error as error:
+            raise UsageError(str(error)) from error
+    print_table(columns, rows[:SHOWN_ROWS], grouped=False)
+    if len(rows) > SHOWN_ROWS:
+        note(f"These are the first {SHOWN_ROWS} rows. For all, use --json, or: copy (QUERY) to 'rows.csv'")

@@ -1,0 +1,24 @@
+"""What `recon trace` found, as people read it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from recon.cli.output import money, say
+
+_IDS = ("id", "order_id", "refund_id", "channel_txn_id")
+
+
+def print_story(rows: Sequence[dict[str, Any]], differences: Sequence[dict[str, Any]]) -> None:
+    for row in rows:
+        amount = f"{money(row['amount'], row['row_currency'])} {row['row_currency']}"
+        say(f"{row['business_date']}  {row['side']:5}  {row['kind']} {amount}, {row['status']}", "bold")
+        say(f"    {row['merchant']}/{row['channel']}/{row['currency']}  {row['file']}, line {row['line']}")
+        say("    " + "  ".join(f"{name} {row[name]}" for name in _IDS if row[name]))
+        outcome = f"{row['category']}, {row['state']}" if row["category"] else row["outcome"]
+        pairing = f"; paired in pass {row['pass']} as {row['match_id']}" if row["pass"] else ""
+        say(f"    {outcome}{pairing}", "red" if row["category"] else "green")
+    for row in differences:
+        ended = f" on {row['cleared_on']}" if row["cleared_on"] else ""
+        ended += f", superseded by {row['superseded_by']}" if row["superseded_by"] else ""
+        name = f"difference {row['difference_id']} of {row['business_date']}"
+        say(f"{name}: {row['category']}, {row['state']}{ended}", "bold")

@@ -1,0 +1,69 @@
+"""Read files as a run would, and store nothing."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from recon import formats
+from recon.capture import unpack
+from recon.capture.folder import Arrival, Delivery
+from recon.capture.reading import NotArrivedError, Reading, naming
+from recon.formats.contract import Expected
+from recon.model.day import Total
+from recon.model.errors import IncompleteError
+from recon.model.source import Source
+from recon.store.entries import Tally
+
+
+@dataclass(frozen=True)
+class Inspection:
+    format: str | None
+    reason: str | None
+    """Why the files are not complete, if they are not."""
+    totals: tuple[Total, ...] = ()
+    """Of the rows that could be read."""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def rows(self) -> int:
+        return sum(total.count for total in self.totals)
+
+
+def inspect_file(path: Path, format_name: str | None, encoding: str, expected: Expected) -> Inspection:
+    try:
+        with naming(path.name):
+            format_name = format_name or _recognise(path, encoding)
+    except IncompleteError as error:
+        return Inspection(None, str(error))
+    source = Source(format=format_name, path="{date}", encoding=encoding)
+    return inspect_delivery(Delivery((Arrival.at(path, path.name),)), source, expected)
+
+
+def inspect_delivery(delivery: Delivery, source: Source, expected: Expected) -> Inspection:
+    tally = Tally()
+    with TemporaryDirectory() as scratch:
+        try:
+            reading = Reading(
+                delivery, source, expected, Path(scratch), lambda file: unpack.checksum(file.path, "sha256")
+            )
+            for batch in reading.batches():
+                tally.add(batch)
+        except (IncompleteError, NotArrivedError) as error:
+            return Inspection(source.format, str(error), tally.totals())
+        return Inspection(source.format, None, tally.totals(), reading.notes())
+
+
+def _recognise(path: Path, encoding: str) -> str:
+    refusals = []
+    with TemporaryDirectory() as scratch:
+        plain = unpack.decoded(unpack.gunzipped(path, Path(scratch)), encoding, Path(scratch))
+        for name in formats.NAMES:
+            try:
+                formats.load(name).covers(plain, Expected())
+            except IncompleteError as error:
+                refusals.append(error)
+            else:
+                return name
+    raise IncompleteError(
+        f"this is none of {', '.join(formats.NAMES)}: {refusals[-1].cause}", refusals[-1].line
+    )

@@ -1,0 +1,76 @@
+"""Questions about results that the CLI and Dagster both ask."""
+
+from collections.abc import Collection, Mapping, Set
+from datetime import date
+from typing import Any
+
+from recon.store import duck
+
+Rows = list[dict[str, Any]]
+
+
+def trace(db: duck.Connection, identifier: str) -> dict[str, Rows]:
+    """Every row and difference of the order that an id belongs to."""
+    query = "select unnest([channel_txn_id, local_id, order_id]) from differences where difference_id = ?"
+    asked = {identifier, *(value for (value,) in db.execute(query, [identifier]).fetchall())}
+    named = _having(db, dict.fromkeys(("id", "order_id", "refund_id", "channel_txn_id"), asked))
+    related = _having(
+        db, {key: {row[key] for row in named} - asked for key in ("order_id", "channel_txn_id")}
+    )
+    places = {(row["scope"], row["day"], row["side"], row["row_no"]) for row in named + related}
+    rows = []
+    if places:
+        numbers = ", ".join(str(place[-1]) for place in places)
+        found = duck.records(db.execute(duck.script(__package__, "trace").format(numbers=numbers)))
+        rows = [
+            row
+            for row in found
+            if (row.pop("scope"), row["business_date"], row["side"], row.pop("row_no")) in places
+        ]
+    differences = db.execute(
+        """
+        from differences
+        where $id in (difference_id, order_id, refund_id, channel_txn_id, local_id)
+            or list_contains($orders::text[], order_id) or list_contains($open::text[], difference_id)
+        order by business_date, difference_id
+        """,
+        {
+            "id": identifier,
+            "orders": [row["order_id"] for row in rows],
+            "open": [row["difference_id"] for row in rows],
+        },
+    )
+    return {"rows": rows, "differences": duck.records(differences)}
+
+
+def _having(db: duck.Connection, wanted: Mapping[str, Set[str | None]]) -> Rows:
+    """A scan for each column, because DuckDB then reads the other columns only where it finds something."""
+    rows: Rows = []
+    for column, values in wanted.items():
+        if texts := [value for value in values if value]:
+            query = f"""
+                select scope, business_date as day, side, row_no, order_id, channel_txn_id
+                from store.numbered_entries where {column} in ({", ".join("?" * len(texts))})
+            """
+            rows += duck.records(db.execute(query, texts))
+    return rows
+
+
+def top_differences(
+    db: duck.Connection, scopes: Collection[str], first: date, last: date, per_day: int
+) -> Rows:
+    """The open differences of each day with the most money in question, confirmed ones first."""
+    query = """
+        select
+            concat_ws('/', merchant, channel, currency) as scope, business_date,
+            category, state, order_id, amount, difference_id
+        from differences
+        where state <> 'cleared' and business_date between $first and $last and list_contains($scopes, scope)
+        qualify row_number() over (
+            partition by scope, business_date order by (state, -amount, difference_id)
+        ) <= $per_day
+        order by scope, business_date, state, amount desc, difference_id
+    """
+    return duck.records(
+        db.execute(query, {"scopes": list(scopes), "first": first, "last": last, "per_day": per_day})
+    )

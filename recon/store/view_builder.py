@@ -1,0 +1,82 @@
+"""Fill a new DuckDB file with the list of current files and the views over them."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import polars as pl
+
+from recon.model.day import Day, Figures
+from recon.model.kinds import SIDES
+from recon.model.money import to_major
+from recon.store import duck
+from recon.store.lake import Lake
+
+_SUMMARY = pl.Schema(
+    dict.fromkeys(("merchant", "channel", "currency", "status", "reason"), pl.String)
+    | {"business_date": pl.Date}
+    | dict.fromkeys(
+        (
+            "version",
+            "matched_version",
+            "channel_rows",
+            "local_rows",
+            "channel_amount",
+            "local_amount",
+            *Figures.model_fields,
+        ),
+        pl.Int64,
+    )
+)
+
+
+def build(db: duck.Connection, lake: Lake, days: list[Day]) -> None:
+    files = pl.DataFrame(
+        [
+            (day.scope, day.business_date, name, str(lake / file))
+            for day in days
+            for name, file in _files(day)
+        ],
+        {"scope": pl.String, "business_date": pl.Date, "name": pl.String, "filename": pl.String},
+        orient="row",
+    )
+    db.execute("begin; create schema store; use store")
+    db.execute(duck.script("recon.store", "results"))
+    duck.load(db, "files", files)
+    duck.load(db, "all_days", pl.DataFrame([day.summary() for day in days], _SUMMARY))
+    for name in (*SIDES, "twins", "cases", "rulings"):
+        paths = map(Path, files.filter(name=name)["filename"].unique(maintain_order=True))
+        scan = duck.parquet("entries" if name in SIDES else name, paths)
+        db.execute(f"""
+            create view store.{name}_rows as
+            select scope, f.business_date as day, r.*
+            from {scan} r
+            join store.files f on f.name = '{name}' and f.filename = r.filename
+        """)
+    db.execute(_major_macro(days))
+    db.execute("use main")
+    db.execute(duck.script("recon.store", "views"))
+    db.execute("commit")
+
+
+def _files(day: Day) -> Iterator[tuple[str, str]]:
+    if result := day.result:
+        yield from ((side, entries.path) for side, entries in result.matching.entries.items())
+        yield "twins", result.matching.twins
+        yield from (("cases", file) for file in result.cases)
+        yield from (("rulings", file) for file in result.rulings)
+
+
+def _major_macro(days: list[Day]) -> str:
+    """Exact decimals, with as many places as the finest currency in use."""
+    matchings = [day.result.matching for day in days if day.result]
+    seen = {
+        total.currency
+        for matching in matchings
+        for side in matching.entries.values()
+        for total in side.totals
+    }
+    units = " ".join(
+        f"when '{code}' then {to_major(1, code)}"
+        for code in sorted({"CNY", *seen, *(day.currency for day in days)})
+    )
+    return f"create macro store.major(amount, currency) as amount::decimal(19, 0) * case currency {units} end"

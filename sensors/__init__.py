@@ -1,0 +1,1 @@
+"""Dagster sensors. Each is made by a function that is given what it launches."""

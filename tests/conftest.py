@@ -1,0 +1,51 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from recon.cli import main
+from tests.shop import Shop
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _no_ambient_workspace(monkeypatch):
+    monkeypatch.delenv("RECON_WORKSPACE", raising=False)
+    monkeypatch.delenv("DAGSTER_HOME", raising=False)
+
+
+@pytest.fixture
+def shop(tmp_path):
+    return Shop(tmp_path / "shop")
+
+
+@pytest.fixture
+def wechat_shop(shop):
+    return shop.configure(bill_format="wechat_trade")
+
+
+@pytest.fixture
+def recon(capsys):
+    """Run the CLI. Returns its exit code, what it printed (parsed, with --json) and its messages."""
+
+    def run(*arguments):
+        code = main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        return code, json.loads(out) if "--json" in arguments and out else out, err
+
+    return run
+
+
+@pytest.fixture
+def samples():
+    """Public bills, which their licences keep out of this repository."""
+    folder = Path(os.environ.get("RECON_SAMPLES", "samples"))
+    if not (folder / "EXPECTED.tsv").exists():
+        pytest.skip("set RECON_SAMPLES to a folder of public sample bills")
+    return folder
