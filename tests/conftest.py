@@ -45,7 +45,7 @@ def recon(capsys):
 @pytest.fixture
 def samples():
     """Public bills, which their licences keep out of this repository."""
-    folder = Path(os.environ.get("RECON_SAMPLES", "samples"))
+    folder = Path(os.environ.get("RECON_SAMPLES", Path(__file__).parents[2] / "shared" / "samples"))
     if not (folder / "EXPECTED.tsv").exists():
         pytest.skip("set RECON_SAMPLES to a folder of public sample bills")
     return folder

@@ -12,7 +12,18 @@ from recon.store.workspace import Workspace
 
 SCOPE = "acme/wechat/CNY"
 ACCOUNT = "1900000109"
-COLUMNS = "id kind order_id refund_id channel_txn_id status amount fee currency occurred_at".split()
+COLUMNS = [
+    "id",
+    "kind",
+    "order_id",
+    "refund_id",
+    "channel_txn_id",
+    "status",
+    "amount",
+    "fee",
+    "currency",
+    "occurred_at",
+]
 
 CONFIG = """
 [[scope]]
@@ -34,8 +45,10 @@ path = "inbox/local/{{date}}*"
 """
 
 ALL = (
-    "交易时间,公众账号ID,商户号,特约商户号,设备号,微信订单号,商户订单号,用户标识,交易类型,交易状态,付款银行,货币种类,"
-    "应结订单金额,代金券金额,微信退款单号,商户退款单号,退款金额,充值券退款金额,退款类型,退款状态,商品名称,商户数据包,"
+    "交易时间,公众账号ID,商户号,特约商户号,设备号,微信订单号,商户订单号,用户标识,交易类型,"
+    "交易状态,付款银行,货币种类,"
+    "应结订单金额,代金券金额,微信退款单号,商户退款单号,退款金额,充值券退款金额,退款类型,"
+    "退款状态,商品名称,商户数据包,"
     "手续费,费率,订单金额,申请退款金额,费率备注"
 )
 SUMMARY = "总交易单数,应结订单总金额,退款总金额,充值券退款总金额,手续费总金额,订单总金额,申请退款总金额"

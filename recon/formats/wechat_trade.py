@@ -196,6 +196,9 @@ def _check_account(cells: Cells, names: dict[str, str], expected: Expected) -> N
 def _check_summary(summary: dict[str, str], lines: list[int], found: Counter[str]) -> None:
     if len(lines) != 2:
         raise IncompleteError("rows follow the summary; a file holds one bill", lines[-1] if lines else None)
+    for field, spellings in SUMS.items():
+        if found[field] and summary.keys().isdisjoint(spellings):
+            raise IncompleteError(f"the summary has no total of {COLUMNS[field][0]}", lines[1])
     actual = {COUNT: Decimal(found[COUNT])}
     for field, spellings in SUMS.items():
         actual |= dict.fromkeys(spellings, to_major(found[field], "CNY"))

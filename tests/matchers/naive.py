@@ -28,7 +28,15 @@ class Row:
 
     @property
     def age(self):
-        fields = (self.minute, self.id, self.txn, self.order, self.refund, self.amount * SIGNS[self.kind], self.fee)
+        fields = (
+            self.minute,
+            self.id,
+            self.txn,
+            self.order,
+            self.refund,
+            self.amount * SIGNS[self.kind],
+            self.fee,
+        )
         return self.day, *map(nulls_last, fields), self.status, self.currency
 
 
@@ -76,7 +84,7 @@ def total(rows):
 
 
 def outcomes(rows, rules):
-    """Each case as (day, kind, finding, pass, bill rows, bill amount, local rows, local amount, channel id)."""
+    """Each case as (day, kind, finding, pass, bill rows, bill amount, local rows, local amount)."""
     found = []
     for same_kind in by(rows, lambda row: row.kind):
         model = Model(same_kind, rules)
@@ -111,7 +119,11 @@ class Model:
         self.free = [row for row in self.free if row not in rows]
 
     def far(self, a, b):
-        return self.rules.minutes is not None and differ(a.minute, b.minute) and abs(a.minute - b.minute) > self.rules.minutes
+        return (
+            self.rules.minutes is not None
+            and differ(a.minute, b.minute)
+            and abs(a.minute - b.minute) > self.rules.minutes
+        )
 
     def repeats(self):
         progress = {"succeeded": 2, "failed": 1, "closed": 1, "pending": 0}
@@ -129,11 +141,18 @@ class Model:
     def by_channel_id(self):
         def fit(pair):
             b, r = pair
-            wrong = (b.currency != r.currency, b.amount != r.amount, differ(b.fee, r.fee), differ(b.order, r.order))
+            wrong = (
+                b.currency != r.currency,
+                b.amount != r.amount,
+                differ(b.fee, r.fee),
+                differ(b.order, r.order),
+            )
             return r.status != "succeeded", *wrong, self.far(b, r), b.age, r.age
 
         def promise(bill):
-            records = [r for r in self.free if r.side == "local" and not r.txn and r.order and r.order == bill.order]
+            records = [
+                r for r in self.free if r.side == "local" and not r.txn and r.order and r.order == bill.order
+            ]
             return not any(r.amount == bill.amount for r in records), not records, bill.age
 
         for claims in by(self.free, lambda row: row.txn):
@@ -145,17 +164,24 @@ class Model:
             elif bills:
                 kept = [min(bills, key=promise)]
             else:
-                kept = [same[0] for same in by([r for r in records if r.status == "succeeded"], lambda r: (r.refund,))]
+                kept = [
+                    same[0]
+                    for same in by([r for r in records if r.status == "succeeded"], lambda r: (r.refund,))
+                ]
             for row in claims:
                 if row not in kept and row.status == "succeeded":
-                    self.close([row], finding="duplicate_channel" if row.side == "bill" else "duplicate_local")
+                    self.close(
+                        [row], finding="duplicate_channel" if row.side == "bill" else "duplicate_local"
+                    )
 
     def by_order(self, by_refund, succeeded, equal):
         for order in by([row for row in self.free if row not in self.torn], lambda row: row.order):
             bills, records = sides(order)
             records = [r for r in records if (r.status == "succeeded") == succeeded]
             if not by_refund:
-                records = [r for r in records if not r.txn and not (r.refund and any(b.refund for b in bills))]
+                records = [
+                    r for r in records if not r.txn and not (r.refund and any(b.refund for b in bills))
+                ]
             entrants = [row for row in bills + records if row.refund or not by_refund]
             for lot in by(entrants, lambda r: (by_refund and r.refund, equal and equal(r))):
                 ours, theirs = (sorted(half, key=lambda r: nulls_last(r.minute)) for half in sides(lot))
@@ -167,7 +193,10 @@ class Model:
 
     def interchangeable(self, ours, theirs, equal):
         fees_count = all(any(row.fee is not None for row in half) for half in (ours, theirs))
-        if any(len({(r.amount, r.currency, r.status, fees_count and r.fee) for r in half}) > 1 for half in (ours, theirs)):
+        if any(
+            len({(r.amount, r.currency, r.status, fees_count and r.fee) for r in half}) > 1
+            for half in (ours, theirs)
+        ):
             return False
         if fees_count and any(row.fee is None for row in ours + theirs):
             return False
@@ -217,7 +246,10 @@ class Model:
 
     def judge(self, case):
         bill, record = case.bills[0], case.locals[0]
-        fees = [None if any(r.fee is None for r in half) else sum(r.fee for r in half) for half in (case.bills, case.locals)]
+        fees = [
+            None if any(r.fee is None for r in half) else sum(r.fee for r in half)
+            for half in (case.bills, case.locals)
+        ]
         findings = {
             "currency_mismatch": {bill.currency, record.currency} != {"CNY"},
             "local_unpaid": record.status == "pending",

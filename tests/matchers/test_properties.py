@@ -12,7 +12,7 @@ import pytest
 from recon.matchers.channel import twins
 from recon.matchers.clearing import reach
 from tests.matchers import naive
-from tests.shop import Shop, day
+from tests.shop import Shop
 
 SEEDS = range(int(os.environ.get("RECON_SEEDS", "25")))
 
@@ -31,7 +31,9 @@ def some_row(rng, side, on, pool):
         order=name("O", 0.08),
         refund=name("R", 0.3, 2) if kind == "refund" else None,
         txn=name("T", 0.5 if side == "local" else 0.08, pool * 2),
-        status=rng.choices(["succeeded", "pending", "failed", "closed"], [8 if side == "local" else 60, 1, 1, 1])[0],
+        status=rng.choices(
+            ["succeeded", "pending", "failed", "closed"], [8 if side == "local" else 60, 1, 1, 1]
+        )[0],
         amount=rng.choice([100, 100, 100, 101, 200, 300]),
         fee=rng.choice([None, 1, 1, 1, 2]),
         currency=rng.choices(["CNY", "USD"], [25, 1])[0],
@@ -46,23 +48,38 @@ def some_world(rng, days):
         bill = some_row(rng, "bill", rng.choice(days), pool)
         other = some_row(rng, "local", rng.choice(days), pool)
         record = replace(bill, side="local", id=other.id, txn=rng.choice([bill.txn, None]))
-        changes = rng.sample(["day", "order", "status", "amount", "fee", "currency", "minute", "txn"], rng.choice([0, 0, 1, 2]))
+        changes = rng.sample(
+            ["day", "order", "status", "amount", "fee", "currency", "minute", "txn"], rng.choice([0, 0, 1, 2])
+        )
         record = replace(record, **{name: getattr(other, name) for name in changes})
         again = [replace(row, day=other.day) for row in (bill, record)]
         parts = [replace(record, id=f"{other.id}-{n}", amount=50) for n in range(bill.amount // 50)]
-        shapes = [[bill, record], [bill], [other], [bill, record, *again], [bill, record, rng.choice(again)], [bill, *parts]]
+        shapes = [
+            [bill, record],
+            [bill],
+            [other],
+            [bill, record, *again],
+            [bill, record, rng.choice(again)],
+            [bill, *parts],
+        ]
         rows += rng.choices(shapes, [12, 2, 2, 1, 2, 1])[0]
     return rows
 
 
 def some_rules(rng):
     groups = [(key, rng.choice(["1:N", "N:1", "N:M", "N:M"])) for key in ("order_id", "channel_txn_id")]
-    return naive.Rules(rng.choice([0, 0, 1]), rng.choice([None, None, 5]), tuple(rng.sample(groups, rng.choice([0, 1, 2]))))
+    return naive.Rules(
+        rng.choice([0, 0, 1]), rng.choice([None, None, 5]), tuple(rng.sample(groups, rng.choice([0, 1, 2])))
+    )
 
 
 def open_shop(root, rules, grace, lookback=35):
     groups = ", ".join(f'{{ key = "{key}", shape = "{shape}" }}' for key, shape in rules.groups)
-    lines = [f"grace_days = {grace}", f"lookback_days = {lookback}", f'amount_tolerance = "0.0{rules.tolerance}"']
+    lines = [
+        f"grace_days = {grace}",
+        f"lookback_days = {lookback}",
+        f'amount_tolerance = "0.0{rules.tolerance}"',
+    ]
     lines += [f"groups = [{groups}]", f'time_tolerance = "{rules.minutes}m"' if rules.minutes else ""]
     return Shop(root, rules="\n".join(lines))
 
@@ -129,7 +146,9 @@ def test_the_matcher_agrees_with_the_naive_model_in_any_order_of_rows_and_days(t
     expected = Counter(naive.outcomes(rows, rules))
     assert cases(shop) == expected
     assert shop.sql("select count(*) from outcomes") == [(len(rows),)]
-    assert shop.sql("select sum(matched) from days") == [(sum(n for case, n in expected.items() if case[2] == "matched"),)]
+    assert shop.sql("select sum(matched) from days") == [
+        (sum(n for case, n in expected.items() if case[2] == "matched"),)
+    ]
     assert shop.sql("select count(*) - count(distinct difference_id) from differences") == [(0,)]
 
 
@@ -151,7 +170,9 @@ def test_results_are_a_function_of_the_current_files_whatever_came_before(tmp_pa
         piecemeal.run(on)
 
     assert everything(piecemeal) == everything(at_once)
-    assert piecemeal.sql("select last(open_rows order by business_date) from open_items") == [(len(at_once.open()),)]
+    assert piecemeal.sql("select last(open_rows order by business_date) from open_items") == [
+        (len(at_once.open()),)
+    ]
 
 
 @pytest.mark.parametrize("seed", SEEDS[:12])

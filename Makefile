@@ -1,0 +1,42 @@
+.DEFAULT_GOAL := help
+.PHONY: help setup demo test test-install lint format bench
+
+PYTHON ?= python3
+UV := .tools/bin/uv
+BIN := .venv/bin
+
+help: ## List these commands
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
+
+setup: .venv/.synced ## Install the locked dependencies into .venv
+
+demo: setup ## Reconcile a made-up week through the asset graph
+	@$(BIN)/recon demo
+
+test: setup ## Run the tests
+	$(BIN)/pytest -n 2
+
+test-install: setup ## Install the last commit as a wheel and by git URL, and try both
+	PATH="$(CURDIR)/.tools/bin:$$PATH" $(BIN)/pytest -m install
+
+lint: setup ## Check style, types and the direction of imports
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: setup ## Format the code
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+bench: setup ## Time a day of 10 million rows beside the baselines (see docs/speed.md)
+	PATH="$(CURDIR)/.tools/bin:$$PATH" $(BIN)/python -m benchmarks.day $(ARGS)
+
+$(UV):
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Recon needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .tools
+	.tools/bin/pip install --quiet --disable-pip-version-check 'uv>=0.14,<0.15'
+
+.venv/.synced: $(UV) pyproject.toml uv.lock
+	$(UV) sync --quiet --frozen --python .tools/bin/python
+	@touch $@

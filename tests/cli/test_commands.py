@@ -1,0 +1,190 @@
+import subprocess
+import sys
+
+import pytest
+
+from recon.pipeline import stages
+from tests.shop import SCOPE, day, pay, refund, wechat_bill
+
+A = pay("A")
+
+
+@pytest.fixture(autouse=True)
+def _in_the_workspace(shop, monkeypatch):
+    monkeypatch.chdir(shop.root)
+
+
+@pytest.mark.parametrize(
+    ("local", "last", "code"),
+    [([A], 1, 0), ([], 1, 0), ([A | {"amount": "1.00"}], 1, 1), ([A | {"amount": "1.00"}], 2, 3)],
+    ids=["clean", "only pending", "confirmed", "waiting wins"],
+)
+def test_the_exit_code_says_how_the_days_stand(shop, recon, local, last, code):
+    shop.deliver(1, [A], local)
+    assert recon("run", "--from", day(1), "--to", day(last))[0] == code
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "run",
+        "run --date tomorrow",
+        "run --from 2026-12-02 --to 2026-12-01",
+        "run --date 2026-12-01 --to 2026-12-02",
+        "run --date 2020-01-01",
+        "run --date 2026-12-01 --scope a/b/CNY",
+        "status --workspace /",
+        "sql selec",
+        "inspect nothing.csv",
+        "init",
+    ],
+)
+def test_a_wrong_call_exits_2_with_a_message(recon, call):
+    code, out, err = recon(*call.split())
+    assert (code, out) == (2, "")
+    assert err
+    assert "Traceback" not in err
+
+
+def test_a_failure_is_never_taken_for_a_result(recon, monkeypatch):
+    monkeypatch.setattr(stages, "capture", lambda *_: 1 / 0)
+    assert recon("run", "--date", day(1))[0] == 4
+
+
+def test_the_workspace_is_found_three_ways(shop, recon, monkeypatch):
+    shop.reconcile([A], [A])
+    monkeypatch.chdir("/")
+    before, after = (
+        recon("--workspace", shop.root, "status", "--json"),
+        recon("status", "--workspace", shop.root, "--json"),
+    )
+    monkeypatch.setenv("RECON_WORKSPACE", str(shop.root))
+    assert before == after == recon("status", "--json")
+    assert [(row["business_date"], row["matched"]) for row in before[1]] == [("2026-12-01", 1)]
+
+
+def test_status_shows_a_day_that_was_skipped(shop, recon):
+    shop.reconcile([A], [A], on=1)
+    shop.reconcile([], [], on=3)
+    assert "2026-12-02 is waiting: it has not been run" in recon("status")[1]
+
+
+def test_rematch_needs_no_source(shop, recon):
+    shop.reconcile([A], [A])
+    shop.file("bill").write_text("nonsense")
+    assert (
+        recon("run", "--date", day(1), "--scope", SCOPE, "--rematch", "--json")[1][0]["status"] == "matched"
+    )
+
+
+@pytest.mark.parametrize("identifier", ["O-A", "A", "L-A", "R1", " R "])
+def test_trace_follows_any_id_to_every_row_of_its_order(shop, recon, identifier):
+    back = refund("R", "O-A", "R1")
+    shop.reconcile([pay("other")], [pay("other"), A | {"channel_txn_id": None}])
+    shop.reconcile([A, back], [], on=2)
+    found = recon("trace", identifier, "--json")[1]
+    assert [(row["file"], row["line"], row["pass"], row["category"]) for row in found["rows"]] == [
+        ("inbox/local/2026-12-01.csv", 3, 2, None),
+        ("inbox/bill/2026-12-02.csv", 2, 2, None),
+        ("inbox/bill/2026-12-02.csv", 3, None, "missing_local"),
+    ]
+    assert [row["state"] for row in found["differences"]] == ["cleared", "pending"]
+    assert recon("trace", found["differences"][0]["difference_id"], "--json")[1] == found
+
+
+def test_users_text_stays_text(shop, recon):
+    order = "[red]x[/]'; --\x1b[2J{0}"
+    shop.deliver(1, [pay("A", order)], [])
+    for out in (
+        recon("run", "--date", day(1))[1],
+        recon("trace", order)[1],
+        recon("sql", "select order_id from entries")[1],
+    ):
+        assert "[red]x[/]'; --\\x1b[2J{0}" in out
+    assert recon("trace", "' or true --")[0] == 1
+
+
+def test_sql_prints_exact_values_and_cannot_change_the_views(shop, recon):
+    shop.reconcile([A], [])
+    assert recon("sql", "select business_date, amount, amount_major from differences", "--json")[1] == [
+        {"business_date": "2026-12-01", "amount": 1000, "amount_major": "10.00"}
+    ]
+    assert len(recon("sql", "from range(25000)", "--json")[1]) == 25000
+    assert "first 200 rows" in recon("sql", "from range(25000)")[2]
+    assert recon("sql", "drop view days")[0] == 2
+
+
+def test_init_makes_a_workspace_that_doctor_and_run_accept(tmp_path, recon, monkeypatch):
+    assert recon("init", tmp_path / "new", "--start", day(1))[0] == 0
+    monkeypatch.chdir(tmp_path / "new")
+    assert [finding["result"] for finding in recon("doctor", "--json")[1]] == [
+        "ok",
+        "ok",
+        "waiting",
+        "waiting",
+    ]
+
+    (tmp_path / "new/inbox/wechat/20261201.csv").write_text(wechat_bill([A]))
+    (tmp_path / "new/inbox/local/2026-12-01.csv").write_text("order_id,amount,state\nO-A,10,paid\n")
+    code, out, _ = recon("doctor")
+    assert (code, "columns not read: state" in out) == (0, True)
+    assert recon("run", "--date", day(1))[0] == 0
+
+
+def test_doctor_names_what_is_wrong_with_each_source(shop, recon):
+    shop.file("bill").write_text("order_id,amount\nA,x\n")
+    (shop.root / "inbox/local").rmdir()
+    code, findings, _ = recon("doctor", "--json")
+    assert code == 3
+    assert "2026-12-01.csv, line 2: amount is 'x'" in findings[2]["detail"]
+    assert "inbox/local does not exist" in findings[3]["detail"]
+
+
+def test_inspect_recognises_a_file_and_totals_it(tmp_path, recon):
+    (bill := tmp_path / "bill").write_text(
+        wechat_bill([pay("A", fee="0.06"), refund("R", "O", "R1", "2.00")])
+    )
+    totals = [
+        {"currency": "CNY", "kind": "payment", "count": 1, "amount": 1000, "fee": 6},
+        {"currency": "CNY", "kind": "refund", "count": 1, "amount": -200, "fee": 0},
+    ]
+    assert recon("inspect", bill, "--json")[:2] == (
+        0,
+        {"format": "wechat_trade", "complete": True, "reason": None, "rows": 2, "totals": totals},
+    )
+    bill.write_text("order_id,amount\nA,5\n")
+    assert recon("inspect", bill, "--currency", "jpy", "--json")[1]["totals"][0]["amount"] == 5
+    bill.write_bytes(bytes(range(256)))
+    code, found, _ = recon("inspect", bill, "--json")
+    assert (code, found["format"], found["complete"]) == (3, None, False)
+
+
+@pytest.mark.parametrize("command", ["--help", "status"])
+def test_quick_commands_load_no_heavy_library(shop, command):
+    shop.reconcile([A], [A])
+    program = "import sys; from recon.cli import main; main(sys.argv[1:]); print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", program, command], text=True).split())
+    assert not loaded & {"polars", "duckdb", "numpy", "alembic", "dagster"}
+
+
+def test_the_demo_finds_what_it_planted_and_its_cut_day_heals(tmp_path, recon, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    code, days, _ = recon("demo", "--json")
+    assert (code, [row["status"] for row in days]) == (0, ["matched"] * 6 + ["incomplete"])
+    monkeypatch.chdir("recon-demo")
+    query = "select state, string_agg(category, ' ' order by category) as found from differences"
+    query += " group by state order by state"
+    assert [row["found"] for row in recon("sql", query, "--json")[1]] == [
+        "local_unpaid missing_channel",
+        "ambiguous amount_mismatch amount_mismatch duplicate_channel duplicate_local duplicate_payment "
+        "fee_mismatch local_closed local_unpaid missing_channel missing_local order_mismatch",
+        "missing_channel",
+    ]
+    last = days[-1]["business_date"]
+    (tmp_path / "recon-demo/whole-bill.csv").replace(f"inbox/wechat/{last.replace('-', '')}.csv")
+    assert recon("run", "--date", last)[0] == 0
+
+
+def test_the_demo_never_replaces_a_real_workspace(shop, recon):
+    assert recon("demo", shop.root)[0] == 2
+    assert (shop.root / "recon.toml").exists()

@@ -1,0 +1,208 @@
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from recon.formats import amounts, table
+from recon.formats.contract import Expected
+from recon.model.errors import IncompleteError
+from recon.model.source import Dialect
+
+CLEAN = "id,kind,order_id,amount,note\n007,payment,O1,1234.50,a\n008,refund,O1,2.00,\n"
+AS_ENTRIES = [("007", "payment", "O1", 123450), ("008", "refund", "O1", -200)]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, show=("id", "kind", "order_id", "amount"), timezone="Asia/Shanghai", **dialect):
+        path = tmp_path / "export [1]"
+        if isinstance(content, pl.DataFrame):
+            content.write_parquet(path)
+        else:
+            path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        batches = table.read(path, Expected(currency="CNY", timezone=timezone, dialect=Dialect(**dialect)))
+        return [row for batch in batches for row in batch.select(show).rows()]
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        CLEAN,
+        CLEAN.rstrip(),
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", "|"),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace("1234.50", '"¥1,234.50"'),
+        CLEAN.replace("2.00", "-2"),
+        CLEAN.replace("payment", "Payment").replace("id,kind,order_id", "ID,Kind,Order Id"),
+        'Orders, "December"\n\n' + CLEAN.replace("a\n", "a\n\n,,,,\n") + "\n \n",
+        CLEAN.replace(",a\n", ',"a, ""b""\nc"\n'),
+        CLEAN.replace("\n", ",,\n"),
+    ],
+)
+def test_a_table_saved_another_way_is_the_same_table(read, saved):
+    assert read(saved) == AS_ENTRIES
+
+
+def test_a_header_alone_is_a_day_without_activity(read):
+    assert read("order_id,amount\n") == read("order_id,amount") == []
+
+
+def test_the_users_own_names_and_values(read):
+    text = "单号,类型,状态,金额,shop\nO1,收款,2,150,a\nO2,退款,paid,150,A\nO3,收款,,150,a\nO4,?,?,?,b\n"
+    found = read(
+        text,
+        show=("order_id", "status", "amount"),
+        columns={"order_id": "单号", "kind": "类型", "status": "状态", "amount": "金额"},
+        kinds={"payment": "收款", "refund": "退款"},
+        statuses={"succeeded": ["PAID", 2], "pending": [""]},
+        where={"shop": "a"},
+        amount_unit="minor",
+    )
+    assert found == [("O1", "succeeded", 150), ("O2", "succeeded", -150), ("O3", "pending", 150)]
+
+
+def test_each_row_has_its_own_currencys_decimals(read):
+    text = "order_id,amount,currency,fee\nA,5550,jpy,\nB,1.234,KWD,NULL\nC,1.5,USD,-0.10\n"
+    assert read(text, show=("amount", "fee")) == [(5550, None), (1234, None), (150, -10)]
+
+
+def test_lines_count_titles_empty_rows_and_breaks_inside_cells(read):
+    assert read('title\norder_id,amount,note\nA,1,"x\ny"\n\nB,1,\n', show=["line"]) == [(3,), (6,)]
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "cause"),
+    [
+        (CLEAN.replace("2.00", "2.005"), 3, "more decimals"),
+        (CLEAN.replace("2.00", "two"), 3, "where an amount"),
+        (CLEAN.replace("2.00", ""), 3, "amount is empty"),
+        (CLEAN.replace("2.00", "2e3"), 3, "where an amount"),
+        (CLEAN.replace("2.00", "9" * 15), 3, "where an amount"),
+        (CLEAN.replace("2.00", '"2,500"'), 3, "reads two ways"),
+        (CLEAN.replace(",", ";").replace("2.00", "2.500"), 3, "reads two ways"),
+        (CLEAN.replace("refund", "return"), 3, "no known kind"),
+        (CLEAN.replace("008", "2.01607E+27"), 3, "spreadsheet"),
+        (CLEAN.replace("O1,2", "O,1,2"), 3, "6 cells under 5 columns"),
+        (CLEAN[: -len(".00,\n")], 3, "may be cut"),
+        (CLEAN.replace(",a\n", "\n"), 2, "4 cells under 5 columns"),
+        (CLEAN.replace(",a\n", ',"a\n'), 2, "quoting is broken"),
+        (CLEAN.replace(",a\n", ',5" a\n'), 2, "quoting is broken"),
+        (CLEAN.replace(",a\n", ",咖啡\n").encode("gbk"), 2, "not UTF-8"),
+        (CLEAN.encode("utf-16"), 1, "not UTF-8"),
+        (CLEAN.replace("amount", "total"), 1, "no column amount"),
+        (CLEAN.replace("note", "Amount"), 1, "mean the same"),
+        ("order_id,amount\nA,-1\n", 2, "without a kind column"),
+        ("order_id,amount,status\nA,1,\n", 2, "status is empty"),
+        ("order_id,amount,currency\nA,1,RMB\n", 2, "ISO 4217"),
+        ("order_id,amount,occurred_at\nA,1,01/12/2026\n", 2, "set date_order"),
+        ("order_id,amount,occurred_at\nA,1,2026-02-30\n", 2, "not a time"),
+        ("order_id,amount,occurred_at\nA,1,01-12-26 10:00:00\n", 2, "not a time"),
+        ("a,b\n1,2\n", 1, "no header"),
+    ],
+)
+def test_a_refusal_names_the_line_and_the_cause(read, text, line, cause):
+    with pytest.raises(IncompleteError, match=cause) as refusal:
+        read(text)
+    assert refusal.value.line == line
+
+
+@pytest.mark.parametrize(
+    ("written", "mark", "units"),
+    [
+        ("2,500", ".", 250000),
+        ("2,500", ",", 250),
+        ("2.500", ",", 250000),
+        ("1.234,5", None, 123450),
+        ("1 234,50", None, 123450),
+        (".5", None, 50),
+        ("1,23,456.00", None, 12345600),
+    ],
+)
+def test_decimal_marks(read, written, mark, units):
+    assert read(f"order_id\tamount\nA\t{written}\n", show=["amount"], decimal_mark=mark) == [(units,)]
+
+
+@settings(max_examples=60)
+@given(
+    st.lists(st.decimals(-(10**13), 10**13, places=3), min_size=1), st.sampled_from([0, 2, 3]), st.booleans()
+)
+def test_an_amount_is_read_exactly_or_not_at_all(values, exponent, grouped):
+    found = amounts.read(pl.Series([f"{v:,}" if grouped else f"{v:f}" for v in values]), exponent, ".", "")
+    exact = [value.scaleb(exponent) for value in values]
+    assert found.to_list() == [int(units) if units == int(units) else None for units in exact]
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        "2026-12-13 09:30:00",
+        " 2026-12-13T09:30 ",
+        "2026-12-13T01:30:00.000Z",
+        "2026-12-12 20:00:00-05:30",
+        "2026-12-13 09:30:00+08",
+        "2026/12/13 9:30",
+        "2026年12月13日 09:30:00",
+        "20261213093000",
+        "13.12.2026 09:30",
+        "12/13/2026 9:30 AM",
+        "13 Dec 2026 09:30",
+        "December 13, 2026 9:30:00 AM",
+        "1797125400",
+        "1797125400000",
+    ],
+)
+def test_usual_spellings_of_a_time(read, written):
+    found = read(f"order_id\tamount\toccurred_at\nA\t1\t{written}\nB\t1\t\n", show=["occurred_at"])
+    assert found == [(datetime(2026, 12, 13, 1, 30, tzinfo=UTC),), (None,)]
+
+
+def test_a_time_without_an_offset_is_in_the_scopes_zone_even_as_the_clocks_change(read):
+    text = "order_id,amount,occurred_at\nA,1,2026-10-25 01:00:00\nB,1,2026-10-25 04:00:00\n"
+    assert [at.hour for (at,) in read(text, show=["occurred_at"], timezone="Europe/Berlin")] == [23, 3]
+    [(plain,)] = read(
+        "order_id,amount,occurred_at\nA,1,03/08/2026\n",
+        ["occurred_at"],
+        "America/New_York",
+        date_order="day-first",
+    )
+    assert plain == datetime(2026, 8, 3, 4, tzinfo=UTC)
+
+
+@pytest.mark.parametrize("amount", [[Decimal("12.30")], [12.3], ["12.30"]])
+@pytest.mark.parametrize(
+    "at", [date(2026, 12, 1), datetime(2026, 12, 1), datetime(2026, 11, 30, 16, tzinfo=UTC)]
+)
+def test_parquet_columns_may_be_typed(read, amount, at):
+    frame = pl.DataFrame(
+        {
+            "Order ID": [4200000263201902167],
+            "amount": amount,
+            "fee": [None],
+            "occurred_at": [at],
+            "tags": [[1]],
+        }
+    )
+    found = read(frame, show=("line", "order_id", "amount", "fee", "occurred_at"))
+    assert found == [(1, "4200000263201902167", 1230, None, datetime(2026, 11, 30, 16, tzinfo=UTC))]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (pl.DataFrame({"order_id": [4.2e27], "amount": [1]}), "floating-point"),
+        (pl.DataFrame({"order_id": ["A"], "amount": [0.1 + 0.2]}), "more decimals"),
+        (b"PAR1 and no more", "cut or damaged"),
+    ],
+)
+def test_a_parquet_file_is_refused_like_any_other(read, content, cause):
+    with pytest.raises(IncompleteError, match=cause):
+        read(content)

@@ -1,0 +1,170 @@
+"""Crashes and races leave the same results as a quiet run."""
+
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import text
+
+from recon.matchers.clearing.round import Round
+from recon.model.errors import LeaseLostError, UsageError
+from recon.pipeline import stages
+from recon.store import schema
+from recon.store.control import Control
+from recon.store.run import Run, utc_now
+from tests.shop import SCOPE, day, pay
+
+A, B = pay("A"), pay("B")
+
+KILLED_AT = """
+import os, sys
+from recon.cli import main
+from recon.store import run, views
+owner, name, after = {"run": run.Run, "views": views}[sys.argv[1]], sys.argv[2], sys.argv[3] == "after"
+step = getattr(owner, name)
+def step_and_die(*arguments):
+    if after:
+        step(*arguments)
+    os.kill(os.getpid(), 9)
+setattr(owner, name, step_and_die)
+main(sys.argv[4:])
+"""
+
+
+def rows(shop, query):
+    with Control(shop.root / "var").engine.connect() as connection:
+        return connection.execute(text(query)).all()
+
+
+@pytest.mark.parametrize(
+    "point",
+    [
+        "run add_snapshot before",
+        "run change_day after",
+        "run swap_days before",
+        "run swap_days after",
+        "views refresh before",
+    ],
+)
+def test_the_next_run_finishes_what_a_killed_one_left(shop, point):
+    shop.reconcile([], [A], on=1)
+    shop.deliver(2, [A, B], [])
+    arguments = [*point.split(), "run", "--date", str(day(2)), "--workspace", shop.root]
+    assert subprocess.run([sys.executable, "-c", KILLED_AT, *arguments]).returncode == -signal.SIGKILL
+
+    shop.run(2)
+    assert shop.sql("select channel_txn_id, state from differences order by 1") == [
+        ("A", "cleared"),
+        ("B", "pending"),
+    ]
+    assert list((shop.root / "var/scratch").iterdir()) == []
+
+
+def test_any_run_first_finishes_dirty_days(shop):
+    shop.deliver(1, [A], [A])
+    with Run.start(shop.workspace, "test") as run:
+        stages.capture(run, run.workspace.scopes[SCOPE], day(1))
+        assert stages.match(run, run.workspace.scopes[SCOPE], day(1)).status == "ready"
+    shop.run(9)
+    assert shop.sql("select status from days order by business_date") == [("matched",), ("waiting",)]
+
+
+def test_racing_processes_on_a_new_workspace_match_each_day_once(shop):
+    for on in range(1, 5):
+        shop.deliver(on, [pay(f"T{on}")], [pay(f"T{on + 1}")])
+    command = [
+        sys.executable,
+        "-m",
+        "recon",
+        "run",
+        "--from",
+        str(day(1)),
+        "--to",
+        str(day(4)),
+        "--workspace",
+        shop.root,
+    ]
+    racers = [subprocess.Popen(command, stdout=subprocess.DEVNULL) for _ in range(3)]
+    assert [racer.wait() for racer in racers] == [1, 1, 1]
+    assert shop.open("channel_txn_id") == ["T1", "T5"]
+    assert rows(shop, "select count(*) from matchings") == [(4,)]
+
+
+def test_a_held_lease_is_waited_for(shop):
+    def take():
+        with Run.start(shop.workspace, "second") as run, run.lease("work") as lease:
+            return lease.fence
+
+    with ThreadPoolExecutor() as pool, Run.start(shop.workspace, "first") as run:
+        with run.lease("work"):
+            waiter = pool.submit(take)
+            with pytest.raises(TimeoutError):
+                waiter.result(timeout=0.5)
+        assert waiter.result() == 2
+
+
+def test_a_run_that_went_silent_loses_its_lease_and_cannot_publish(shop):
+    with Run.start(shop.workspace, "sleeper") as sleeper, sleeper.lease("work") as lease:
+        with (
+            Run.start(shop.workspace, "later", lambda: utc_now() + timedelta(hours=1)) as later,
+            later.lease("work"),
+        ):
+            pass
+        with pytest.raises(LeaseLostError):
+            sleeper.change_day(lease, sleeper.control.day(SCOPE, day(1)), lambda now: now)
+    assert rows(shop, "select count(*) from days") == [(0,)]
+
+
+def test_clearing_starts_over_if_the_scope_changed_meanwhile(shop, monkeypatch):
+    clear, rounds = Round.clear, []
+
+    def clear_while_the_day_is_reissued(self):
+        rounds.append(self)
+        if len(rounds) == 1:
+            shop.deliver(1, [A], [A])
+            with Run.start(shop.workspace, "other") as other:
+                stages.capture(other, other.workspace.scopes[SCOPE], day(1))
+                stages.match(other, other.workspace.scopes[SCOPE], day(1))
+        return clear(self)
+
+    monkeypatch.setattr(Round, "clear", clear_while_the_day_is_reissued)
+    result = shop.reconcile([A], [])
+    assert (len(rounds), result.version, result.result.figures.matched) == (2, 2, 1)
+
+
+def test_an_unchanged_day_is_skipped_and_a_matching_records_who_and_from_what(shop):
+    shop.reconcile([A], [A])
+    files = set((shop.root / "var/lake").rglob("*"))
+    shop.run()
+    assert set((shop.root / "var/lake").rglob("*")) == files
+    shop.run(rematch=True)
+    shop.configure(rules="grace_days = 3").run()
+    log = rows(
+        shop,
+        "select started_by, record ->> '$.matching.rules', record ->> '$.matching.inputs'"
+        " from matchings join runs on run_id = runs.id",
+    )
+    assert [len(set(column)) for column in zip(*log, strict=True)] == [1, 2, 1]
+    assert len(log) == 3
+
+
+def test_the_migrations_make_the_schema(shop):
+    with Control(shop.root / "var").engine.connect() as connection:
+        context = MigrationContext.configure(connection)
+        assert (context.get_current_revision(), compare_metadata(context, schema.metadata)) == (
+            schema.REVISION,
+            [],
+        )
+
+
+def test_a_store_of_a_newer_format_is_refused_untouched(shop):
+    (shop.root / "var").mkdir()
+    (shop.root / "var/format_version").write_text("2\n")
+    with pytest.raises(UsageError, match="upgrade Recon"):
+        shop.run()
+    assert [path.name for path in (shop.root / "var").iterdir()] == ["format_version"]
