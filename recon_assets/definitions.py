@@ -22,6 +22,7 @@ def build(root: Path | None = None, clock: Clock = utc_now) -> dg.Definitions:
     root = locate(root)
     partitions = days_from(_first_date(root, clock))
     with warnings.catch_warnings(action="ignore", category=dg.PreviewWarning):
+        warnings.simplefilter("ignore", dg.BetaWarning)
         assets, check = day_assets(partitions)
     job = dg.define_asset_job(JOB, description="Capture, prove, match and summarise days.")
     return dg.Definitions(

@@ -26,13 +26,13 @@ def reads_two_ways(text: pl.Series, marks: str) -> pl.Series:
 
 
 def _minor_units(text: pl.Series, exponent: int) -> pl.Series:
-    units = (
-        _CELL.cast(pl.Decimal(MAX_WHOLE_DIGITS + exponent, exponent), strict=False)
-        .to_physical()
-        .cast(pl.Int64)
-    )
-    plain = rf"^[+-]?[0-9]{{1,{MAX_WHOLE_DIGITS}}}(?:\.[0-9]{{0,{exponent}}}0*)?$"
-    return text.to_frame().select(pl.when(_CELL.str.contains(plain)).then(units)).to_series()
+    decimals = text.cast(pl.Decimal(MAX_WHOLE_DIGITS + exponent, exponent), strict=False)
+    units = decimals.to_physical().cast(pl.Int64)
+    # The cast rounds without a word. It has nothing to round if every point is in its place.
+    if exponent == 2 and (text.str.slice(-3, 1) == ".").all():
+        return units
+    plain = rf"^[+-]?[0-9]+(?:\.[0-9]{{0,{exponent}}}0*)?$"
+    return pl.select(pl.when(text.str.contains(plain)).then(units)).to_series()
 
 
 def _plainly(text: pl.Series, decimal_mark: str | None) -> pl.Series:

@@ -122,7 +122,7 @@ class Cells:
         return "" if self.dialect.decimal_mark else ",." if self.separator == ";" else ","
 
     def _clean(self, cells: pl.Series) -> pl.Series:
-        text = cells.str.strip_chars(_PADDING + self.marker)
+        text = cells.str.strip_chars(_PADDING + self.marker if self.marker else None)
         if (text.str.len_bytes() <= len("NULL")).any():
             return _only(text, ~text.is_in(_NULLS))
         return text

@@ -60,17 +60,5 @@ def top_differences(
     db: duck.Connection, scopes: Collection[str], first: date, last: date, per_day: int
 ) -> Rows:
     """The open differences of each day with the most money in question, confirmed ones first."""
-    query = """
-        select
-            concat_ws('/', merchant, channel, currency) as scope, business_date,
-            category, state, order_id, amount, difference_id
-        from differences
-        where state <> 'cleared' and business_date between $first and $last and list_contains($scopes, scope)
-        qualify row_number() over (
-            partition by scope, business_date order by (state, -amount, difference_id)
-        ) <= $per_day
-        order by scope, business_date, state, amount desc, difference_id
-    """
-    return duck.records(
-        db.execute(query, {"scopes": list(scopes), "first": first, "last": last, "per_day": per_day})
-    )
+    asked = {"scopes": list(scopes), "first": first, "last": last, "per_day": per_day}
+    return duck.records(db.execute(duck.script(__package__, "top_differences"), asked))

@@ -15,7 +15,7 @@ from recon.model.day import Day, Entries, Matching, Snapshot
 from recon.model.kinds import SIDES, Side
 from recon.model.progress import Progress, silent
 from recon.model.scope import Scope
-from recon.store import duck, entries, parquet
+from recon.store import entries, parquet
 from recon.store.run import Run
 
 # Days are cleared together up to these bounds, which keeps small days cheap and large ones apart.
@@ -70,11 +70,8 @@ def clear(run: Run, scope: Scope) -> list[Day]:
             generation = run.control.generations()[scope.key]
             if changed := _next_round(run.control.dirty_days(scope.key, limit=DAYS_PER_ROUND)):
                 calendar = Calendar(run.control, run.lake, scope, changed)
-                with (
-                    run.lake.attempt("results", changed[0].business_date) as folder,
-                    duck.connect(run.scratch) as db,
-                ):
-                    cleared = Round(calendar, db, folder).clear()
+                with run.lake.attempt("results", changed[0].business_date) as folder:
+                    cleared = Round(calendar, folder, run.scratch).clear()
                 if run.swap_days(lease, scope.key, generation, cleared):
                     published |= {day.business_date: day for day in cleared}
     return list(published.values())

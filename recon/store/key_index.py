@@ -4,7 +4,9 @@ Each key's file holds every row's 64-bit hash in row order, then the same hashes
 with the row's number in place of their low bits. An index only finds candidates; text decides.
 """
 
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Literal
 from uuid import uuid4
@@ -125,6 +127,15 @@ def _path(folder: Path, key: Key) -> Path:
 
 def pieces(size: int) -> list[slice]:
     return [slice(start, min(start + PIECE_ROWS, size)) for start in range(0, size, PIECE_ROWS)]
+
+
+def in_pieces(size: int, work: Callable[[slice], object]) -> None:
+    """NumPy lets go of the interpreter while it works, so pieces can use several cores."""
+    if size <= PIECE_ROWS:
+        work(slice(0, size))
+        return
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+        list(pool.map(work, pieces(size)))
 
 
 def row_numbers(entries: Hashes) -> Rows:

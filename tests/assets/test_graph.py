@@ -48,10 +48,9 @@ def tick(shop, instance):
 
     def tick(name):
         defs = build(shop.root)
-        context = dg.build_sensor_context(
-            instance=instance, definitions=defs, resources=defs.resources, cursor=cursors.get(name)
-        )
-        result = defs.resolve_sensor_def(name).evaluate_tick(context)
+        given = {"instance_ref": instance.get_ref(), "definitions": defs, "resources": defs.resources}
+        with dg.build_sensor_context(cursor=cursors.get(name), **given) as context:
+            result = defs.resolve_sensor_def(name).evaluate_tick(context)
         cursors[name] = result.cursor
         return result
 

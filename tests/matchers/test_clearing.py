@@ -5,7 +5,7 @@ import pytest
 
 from recon.matchers.channel import passes
 from recon.model.errors import ConservationError
-from recon.store import duck, key_index
+from recon.store import key_index
 from tests.shop import day, pay, refund
 
 A = pay("A")
@@ -178,13 +178,3 @@ def test_entries_that_changed_after_capture_fail_the_run(shop):
     pl.read_parquet(stored).with_columns(amount=pl.col("amount") + 1).write_parquet(stored)
     with pytest.raises(ConservationError, match="1000 minor units"):
         shop.run(1, rematch=True)
-
-
-def test_a_day_too_large_to_fetch_at_once_gives_the_same_result(shop, monkeypatch):
-    monkeypatch.setattr("recon.matchers.clearing.round._FETCH_ONCE_ROWS", 0)
-    monkeypatch.setattr(key_index, "PIECE_ROWS", 7)
-    monkeypatch.setattr(key_index, "_SMALL_ROWS", 1)
-    monkeypatch.setattr(duck, "MEMORY_LIMIT", "200MB")
-    rows = [pay(f"T{n}") for n in range(100)]
-    result = shop.reconcile([*rows, A, A], [A, *rows[:0:-1], pay("T0", amount="1.00")]).result
-    assert (result.figures.matched, shop.open()) == (100, ["amount_mismatch", "duplicate_channel"])

@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 from recon.matchers.channel import twins
-from recon.matchers.clearing import reach
+from recon.matchers.clearing import pieces, reach
+from recon.store import key_index
 from tests.matchers import naive
 from tests.shop import Shop
 
@@ -191,3 +192,18 @@ def test_the_shortcuts_decide_nothing_of_their_own(tmp_path, monkeypatch, seed):
 
     assert plain.sql("select count(*) from store.rulings_rows") == [(len(rows),)]
     assert everything(quick) == everything(plain)
+
+
+@pytest.mark.parametrize("seed", SEEDS[:6])
+def test_working_in_pieces_changes_nothing(tmp_path, monkeypatch, seed):
+    rng = random.Random(seed)
+    rows, rules = some_world(rng, [1, 2]), some_rules(rng)
+    whole, pieced = (open_shop(tmp_path / name, rules, grace=1) for name in ("whole", "pieced"))
+    for shop in (whole, pieced):
+        for on in (1, 2):
+            deliver(shop, rows, on, rng)
+            shop.run(on)
+        monkeypatch.setattr(pieces, "PIECE_ROWS", 9)
+        monkeypatch.setattr(key_index, "PIECE_ROWS", 3)
+        monkeypatch.setattr(key_index, "_SMALL_ROWS", 1)
+    assert everything(pieced) == everything(whole)

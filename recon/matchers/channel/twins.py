@@ -18,7 +18,7 @@ from recon.model.errors import ConservationError
 from recon.model.kinds import TOTALLED, Side
 from recon.model.scope import Scope
 from recon.store import parquet
-from recon.store.key_index import NO_KEY, Key, KeyIndex, Rows, hashed, meetings, pieces, repeated
+from recon.store.key_index import NO_KEY, Key, KeyIndex, Rows, hashed, in_pieces, meetings, repeated
 from recon.store.lake import Lake
 
 Mask = NDArray[np.bool_]
@@ -68,9 +68,14 @@ class Pairing:
         self, ours: Values, theirs: Values, test: Callable[[Values, Values], Mask] = np.equal
     ) -> Mask:
         result = np.zeros(len(ours), np.bool_)
-        for piece in pieces(len(ours) if len(theirs) else 0):
-            result[piece] = test(ours[piece], theirs.take(self.partner[piece]))
-        return result & self.paired
+
+        def test_piece(piece: slice) -> None:
+            partner = self.partner[piece]
+            result[piece] = test(ours[piece], theirs.take(partner)) & (partner >= 0)
+
+        if len(theirs):
+            in_pieces(len(ours), test_piece)
+        return result
 
     def agree(self, values: pl.Expr, test: Callable[[Values, Values], Mask] = np.equal) -> Mask:
         return self.compare(self.bill.column(values), self.local.column(values), test)

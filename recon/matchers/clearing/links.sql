@@ -13,5 +13,3 @@ create view wanted as
 select business_date, side, row_no from touched
 union all select business_date, 'bill', channel_row from links
 union all select local_date, 'local', local_row from links;
-
-create table new_rulings as from no_rulings;

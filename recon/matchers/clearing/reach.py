@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -21,14 +22,16 @@ from recon.store.key_index import (
     ROW_MASK,
     Hashes,
     Key,
+    KeyIndex,
     Rows,
     hashed,
+    in_pieces,
     meetings,
-    pieces,
     row_numbers,
 )
 
 Keys = dict[Key, list[Hashes]]
+Mask = NDArray[np.bool_]
 Found = dict[tuple[date, Side], Rows]
 
 _COLUMN: dict[Side, str] = {"bill": "channel_row", "local": "local_row"}
@@ -51,6 +54,10 @@ class Reach:
     """`business_date, side, row_no, is_leftover`: the rows to decide again."""
     lone: pl.DataFrame
     """The changed days' leftovers that share no key with any other row. They need no passes."""
+
+    @cached_property
+    def dates(self) -> list[date]:
+        return sorted({*self.touched["business_date"].unique(), *self.lone["business_date"].unique()})
 
 
 def reach(calendar: Calendar) -> Reach:
@@ -127,37 +134,46 @@ def _spread(calendar: Calendar, seeds: Found, asked: dict[date, Keys]) -> Found:
         asked = {}
 
 
-def _is_crowded(calendar: Calendar, day: date, links: pl.DataFrame) -> NDArray[np.bool_]:
+def _is_crowded(calendar: Calendar, day: date, links: pl.DataFrame) -> Mask:
     """Which leftovers share a key with a row other than their partner, or have no key at all."""
     is_crowded, has_key = np.zeros(links.height, np.bool_), np.zeros(links.height, np.bool_)
-    if links.is_empty():
-        return is_crowded
-    days = calendar.near([day], calendar.scope.lookback_days)
-    for key in KEYS["local"]:
+    days = calendar.near([day], calendar.scope.lookback_days) if links.height else []
+    for key in KEYS["local"] if days else ():
         sides = [side for side in SIDES if key in KEYS[side]]
-        held = [_hashes_of(calendar, day, side, key, links) for side in sides]
-        for number, hashes in enumerate(held):
+        indexes = [calendar.index(other, side) for other in days for side in sides]
+        held = [_hashes_of(calendar.index(day, side).hashes(key), links[_COLUMN[side]]) for side in sides]
+        for hashes in held:
             has_key |= hashes != NO_KEY
-            is_new = (hashes != NO_KEY) & ((hashes != held[0]) | (number == 0))
-            probes = np.flatnonzero(is_new).view(np.uint64)
-            probes |= hashes[is_new] & ~ROW_MASK
-            probes.sort()
             own = np.array([other == hashes for other in held]).sum(axis=0, dtype=np.uint8)
-            for piece in pieces(len(probes)):
-                prefixes, numbers = probes[piece] & ~ROW_MASK, row_numbers(probes[piece])
-                everyone = sum(
-                    calendar.index(other, side).count(key, prefixes) for other in days for side in sides
-                )
-                is_crowded[numbers[everyone > own[numbers]]] = True
+            # A pair's rows mostly hold the same key, which is then looked up once.
+            is_asked = (hashes != NO_KEY) & ((hashes is held[0]) | (own == 1))
+            is_crowded |= _is_held_by_more(indexes, key, hashes, own, is_asked)
     return is_crowded | ~has_key
 
 
-def _hashes_of(calendar: Calendar, day: date, side: Side, key: Key, links: pl.DataFrame) -> Hashes:
-    hashes = np.zeros(links.height, np.uint64)
-    hashes[links[_COLUMN[side]].is_not_null().to_numpy()] = calendar.index(day, side).hashes(key)[
-        _rows(links, side)
-    ]
-    return hashes
+def _is_held_by_more(
+    indexes: list[KeyIndex], key: Key, hashes: Hashes, own: NDArray[np.uint8], is_asked: Mask
+) -> Mask:
+    probes = np.flatnonzero(is_asked).view(np.uint64)
+    probes |= hashes[is_asked] & ~ROW_MASK
+    probes.sort()
+    result = np.zeros(len(hashes), np.bool_)
+
+    def look_up(piece: slice) -> None:
+        prefixes, numbers = probes[piece] & ~ROW_MASK, row_numbers(probes[piece])
+        result[numbers] = sum(index.count(key, prefixes) for index in indexes) > own[numbers]
+
+    if len(probes):
+        in_pieces(len(probes), look_up)
+    return result
+
+
+def _hashes_of(hashes: Hashes, rows: pl.Series) -> Hashes:
+    if rows.null_count() == len(rows):
+        return np.zeros(len(rows), np.uint64)
+    taken = hashes.take(rows.fill_null(0).to_numpy())
+    taken[rows.is_null().to_numpy()] = NO_KEY
+    return taken
 
 
 def _repeats(calendar: Calendar, day: date, side: Side, key: Key) -> list[Rows]:

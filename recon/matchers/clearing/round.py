@@ -1,6 +1,5 @@
 """One round of clearing: decide again what the changed days reach, and write the days' results."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from datetime import date
 from pathlib import Path
@@ -9,166 +8,100 @@ from typing import Any
 import polars as pl
 
 from recon.matchers.channel import passes
-from recon.matchers.clearing.calendar import Calendar
-from recon.matchers.clearing.reach import reach
+from recon.matchers.clearing.calendar import Calendar, Table
+from recon.matchers.clearing.pieces import cut
+from recon.matchers.clearing.reach import Reach, reach
+from recon.matchers.clearing.workbench import Workbench, Written
 from recon.model.day import Day, Figures, Matching, Result
 from recon.model.errors import ConservationError
-from recon.model.kinds import KINDS, SIDES
 from recon.store import duck
-
-# Up to this many rows are fetched into memory once. More are streamed from their files.
-_FETCH_ONCE_ROWS = 1_000_000
-
-Files = defaultdict[date, list[str]]
 
 
 class Round:
-    def __init__(self, calendar: Calendar, db: duck.Connection, folder: Path) -> None:
-        self._calendar, self._scope, self._db, self._folder = calendar, calendar.scope, db, folder
-        self._files: dict[str, Files] = {"cases": defaultdict(list), "rulings": defaultdict(list)}
+    def __init__(self, calendar: Calendar, folder: Path, scratch: Path) -> None:
+        self._calendar, self._scope, self._folders = calendar, calendar.scope, (folder, scratch)
+        self._written: dict[Table, Written] = {"cases": [], "rulings": []}
 
     def clear(self) -> list[Day]:
         """The days whose results changed, ready to be published together."""
-        decided = self._decide()
-        rewritten = self._carry_over(decided)
-        for table in self._files:
-            self._view(
-                f"written_{table}", table, (path for paths in self._files[table].values() for path in paths)
-            )
-        return [
-            self._cleared(sums)
-            for sums in duck.records(self._run("figures"))
-            if sums["business_date"] in rewritten
-        ]
+        whole = reach(self._calendar)
+        for piece in cut(self._calendar, whole):
+            if piece.dates:
+                with Workbench.open(self._calendar, *self._folders) as bench:
+                    self._decide(bench, piece)
+        with Workbench.open(self._calendar, *self._folders) as bench:
+            self._carry_over(bench, whole.touched)
+            for table in self._written:
+                bench.view(f"written_{table}", table, self._files(table))
+            return [self._cleared(sums) for sums in duck.records(bench.run("figures"))]
 
-    def _decide(self) -> list[date]:
-        calendar, scope, db = self._calendar, self._scope, self._db
-        found = reach(calendar)
-        days = sorted({*calendar.changed, *found.touched["business_date"].unique()})
-        db.execute(duck.script("recon.store", "results"))
-        duck.bind(
-            db, changed=calendar.changed, lookback_days=scope.lookback_days, grace=scope.longest_grace_days
-        )
-        duck.load(db, "touched", found.touched)
-        duck.load(db, "lone", found.lone)
-        self._readiness([*days, *self._with("pending", scope.longest_grace_days)])
-        self._view("old_cases", "cases", calendar.stored("cases", calendar.near(days, scope.lookback_days)))
-        self._run("links")
-        self._entries(days, found.touched.height + found.lone.height)
-        passes.prepare(db, scope)
-        if not found.touched.is_empty():
-            self._run("gather")
-            passes.place(db, scope)
-            self._run("rulings")
-        del found
-        passes.judge(db)
-        self._run("states")
-        self._view("new_cases", "cases", self._write("cases", "decided"))
-        if case := self._run("unbalanced").fetchone():
-            raise ConservationError(
-                f"{scope.key} {case[0]}: case {case[1]} does not hold the rows ruled into it"
-            )
-        return days
+    def _decide(self, bench: Workbench, piece: Reach) -> None:
+        """Write a case for each lone link, and for whatever the passes make of the touched rows."""
+        duck.load(bench.db, "touched", piece.touched)
+        duck.load(bench.db, "lone", piece.lone)
+        bench.run("links")
+        bench.fetch_entries(piece.dates, keep=piece.touched.height > 0)
+        passes.prepare(bench.db, self._scope)
+        if piece.touched.height:
+            bench.run("gather")
+            passes.place(bench.db, self._scope)
+            bench.run("rulings")
+        passes.judge(bench.db)
+        bench.describe_days(piece.dates)
+        bench.view("old_cases", "cases", self._calendar.stored("cases", piece.dates))
+        bench.run("decided")
+        cases = bench.write("cases", "decided", piece.dates)
+        self._written["cases"] += cases
+        if piece.touched.height:
+            self._written["rulings"] += bench.write("rulings", "new_rulings", piece.dates)
+            bench.view("new_cases", "cases", (path for _, path in cases))
+            if case := bench.run("unbalanced").fetchone():
+                raise ConservationError(
+                    f"{self._scope.key} {case[0]}: case {case[1]} does not hold the rows ruled into it"
+                )
 
-    def _carry_over(self, decided: list[date]) -> set[date]:
-        calendar = self._calendar
-        rewritten = {*decided, *self._with("pending", self._scope.longest_grace_days)}
-        if self._with("cleared", self._scope.lookback_days):
-            reopened = """
-                select distinct business_date from old_cases semi join new_cases using (difference_id)
-                where state = 'cleared'
-            """
-            rewritten.update(day for (day,) in self._db.execute(reopened).fetchall())
-        duck.bind(self._db, rewritten=sorted(rewritten))
-        self._view("old_cases", "cases", old_cases := calendar.stored("cases", rewritten))
-        self._view("old_rulings", "rulings", calendar.stored("rulings", rewritten))
-        self._run("carried")
-        if old_cases:
-            self._write("cases", "carried")
-        self._write("rulings", "(from new_rulings union all from kept_rulings)")
-        return rewritten
+    def _carry_over(self, bench: Workbench, touched: pl.DataFrame) -> None:
+        """Write what still holds of the old results of every day that the round changes."""
+        calendar, scope = self._calendar, self._scope
+        rewritten = {*calendar.changed, *touched["business_date"].unique()}
+        bench.view("new_cases", "cases", self._files("cases"))
+        if with_cleared := self._having("cleared", calendar.near(rewritten, scope.lookback_days)):
+            bench.view("old_cases", "cases", calendar.stored("cases", with_cleared))
+            rewritten.update(day for (day,) in bench.run("reopened").fetchall())
+        rewritten.update(self._having("pending", calendar.near(calendar.changed, scope.longest_grace_days)))
+        duck.bind(bench.db, rewritten=sorted(rewritten))
+        if calendar.stored("cases", rewritten) or calendar.stored("rulings", rewritten):
+            duck.load(bench.db, "touched", touched)
+            bench.describe_days(rewritten)
+            for table, written in self._written.items():
+                bench.view(f"old_{table}", table, calendar.stored(table, rewritten))
+                bench.run(f"carried_{table}")
+                written += bench.write(table, f"carried_{table}", rewritten)
 
     def _cleared(self, sums: dict[str, Any]) -> Day:
         calendar, business_date = self._calendar, sums["business_date"]
         matching = calendar.matchings[business_date]
         _check_conserved(f"{self._scope.key} {business_date}", matching, sums)
-        figures = Figures.model_validate(
-            sums | {"matched": sums["matched"] + matching.twin_count - sums["bill_twins"]}
+        matched = sums["matched"] + matching.twin_count - sums["bill_twins"]
+        result = Result(
+            matching=matching,
+            cases=self._files("cases", business_date),
+            rulings=self._files("rulings", business_date),
+            figures=Figures.model_validate(sums | {"matched": matched}),
         )
-        cases, rulings = (tuple(files[business_date]) for files in self._files.values())
-        day = calendar.days[business_date].but(
-            result=Result(matching=matching, cases=cases, rulings=rulings, figures=figures)
-        )
-        if business_date in calendar.changed:
-            return day.but(
-                dirty=False, status="matched" if calendar.will_be_matched(business_date) else day.status
-            )
-        return day
-
-    def _with(self, state: str, within_days: int) -> list[date]:
-        """The days near a changed one that have differences in this state."""
-        near = (self._calendar.days[day] for day in self._calendar.near(self._calendar.changed, within_days))
-        return [day.business_date for day in near if day.result and getattr(day.result.figures, state)]
-
-    def _entries(self, days: list[date], wanted: int) -> None:
-        """Define `bill_entries` and `local_entries`: at least the touched and the lone rows."""
-        for side in SIDES:
-            paths = [self._calendar.lake / self._calendar.matchings[day].entries[side].path for day in days]
-            duck.load(
-                self._db, f"{side}_files", pl.DataFrame({"business_date": days, "filename": map(str, paths)})
-            )
-            rows = f"""
-                select * exclude (filename, file_row_number), file_row_number::integer as row_no
-                from {duck.parquet("entries", paths)} join {side}_files using (filename)
-            """
-            if wanted > _FETCH_ONCE_ROWS:
-                self._db.execute(f"create view {side}_entries as {rows}")
-                continue
-            # The condition on the number alone is the one that DuckDB can apply while it scans.
-            self._db.execute(f"""
-                create table {side}_entries as
-                from ({rows} where file_row_number in (select row_no from wanted where side = '{side}'))
-                semi join (from wanted where side = '{side}') using (business_date, row_no)
-            """)
-
-    def _readiness(self, days: Iterable[date]) -> None:
-        graces = {kind: self._scope.grace_days_of(kind) for kind in KINDS}
-        rows = []
-        for day in set(days):
-            readiness = {grace: self._calendar.readiness(day, grace) for grace in set(graces.values())}
-            rows += [
-                (day, kind, readiness[grace], self._calendar.matchings[day].version)
-                for kind, grace in graces.items()
-            ]
-        schema = {"business_date": pl.Date, "kind": pl.String, "readiness": pl.String, "version": pl.Int32}
-        duck.load(self._db, "days", pl.DataFrame(rows, schema, orient="row"))
-
-    def _view(self, name: str, table: str, paths: Iterable[str]) -> None:
-        files = duck.parquet(table, (self._calendar.lake / path for path in paths))
-        self._db.execute(
-            f"create or replace view {name} as select * exclude (filename, file_row_number) from {files}"
+        day = calendar.days[business_date].but(result=result)
+        if business_date not in calendar.changed:
+            return day
+        return day.but(
+            dirty=False, status="matched" if calendar.will_be_matched(business_date) else day.status
         )
 
-    def _write(self, table: str, rows: str) -> list[str]:
-        """Write rows in the table's stored schema, a file for each day."""
-        columns = ", ".join(
-            f'"{name}"::{dtype} as "{name}"'
-            for name, dtype, *_ in self._db.execute(f"describe no_{table}").fetchall()
-        )
-        target = self._folder / f"{table}-{len(list(self._folder.iterdir()))}"
-        self._db.execute(f"""
-            copy (select {columns} from (from no_{table} union all by name from {rows}))
-            to {duck.quote(target)}
-            (format parquet, compression lz4, partition_by business_date, write_partition_columns)
-        """)
-        written = []
-        for path in sorted(target.glob("*/*.parquet")):
-            written.append(self._calendar.lake.relative(path))
-            self._files[table][date.fromisoformat(path.parent.name.partition("=")[2])].append(written[-1])
-        return written
+    def _files(self, table: Table, only: date | None = None) -> tuple[str, ...]:
+        return tuple(path for day, path in self._written[table] if only in (None, day))
 
-    def _run(self, step: str) -> duck.Connection:
-        return self._db.execute(duck.script(__package__, step))
+    def _having(self, state: str, dates: Iterable[date]) -> list[date]:
+        days = (self._calendar.days[day] for day in dates)
+        return [day.business_date for day in days if day.result and getattr(day.result.figures, state)]
 
 
 def _check_conserved(day: str, matching: Matching, sums: dict[str, Any]) -> None:

@@ -1,4 +1,4 @@
-insert into new_rulings by name
+create table new_rulings as
 select
     r.business_date, r.side, r.row_no, not r.is_leftover as was_twin,
     r.kind, r.id, r.order_id, r.channel_txn_id, r.amount,

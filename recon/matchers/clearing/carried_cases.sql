@@ -1,13 +1,12 @@
 -- What the rewritten days keep of their old cases: those out of the change's reach, and a record
 -- of each difference that is gone.
-create view carried as
+create view carried_cases as
 with old as (
     select *, state is distinct from 'cleared' and (
         list_contains(getvariable('changed'), business_date)
         or (business_date, case_no) in (select (business_date, case_no(side, row_no)) from touched)
     ) as is_redecided
     from old_cases
-    where list_contains(getvariable('rewritten'), business_date)
 ),
 gone as (
     from old anti join new_cases using (difference_id)
@@ -37,7 +36,3 @@ union all
 select old.* exclude (is_redecided) replace (if(state = 'pending', state_of(true, readiness, false), state) as state)
 from old left join days using (business_date, kind)
 where not is_redecided and state is distinct from 'cleared';
-
-create view kept_rulings as
-from old_rulings anti join touched using (business_date, side, row_no)
-where not list_contains(getvariable('changed'), business_date);

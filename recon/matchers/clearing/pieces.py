@@ -1,0 +1,61 @@
+"""Cut a large reach into pieces that can be decided apart, so that memory stays bounded."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from recon.matchers.clearing.calendar import Calendar
+from recon.matchers.clearing.reach import Reach
+from recon.store.key_index import KEYS, NO_KEY, Hashes, Key, Rows
+
+PIECE_ROWS = 1_000_000
+
+
+def cut(calendar: Calendar, whole: Reach) -> Iterator[Reach]:
+    touched, lone = whole.touched, whole.lone
+    if touched.height + lone.height <= PIECE_ROWS:
+        yield whole
+        return
+    for links in lone.iter_slices(PIECE_ROWS):
+        yield Reach(touched.clear(), links)
+    if count := -(-touched.height // PIECE_ROWS):
+        # Spread the labels, which are row numbers and may all be even.
+        piece = pl.Series(_components(calendar, touched)).hash() % count
+        for number in range(count):
+            if (is_in_piece := piece == number).any():
+                yield Reach(touched.filter(is_in_piece), lone.clear())
+
+
+def _components(calendar: Calendar, touched: pl.DataFrame) -> Rows:
+    """A label for each row, the same for rows that keys connect, and for all rows without a key."""
+    groupings, has_key = [], np.zeros(touched.height, np.bool_)
+    for key in KEYS["local"]:
+        hashes = _hashes(calendar, touched, key)
+        has_key |= hashes != NO_KEY
+        rows = np.argsort(hashes).astype(np.int32)[np.count_nonzero(hashes == NO_KEY) :]
+        if len(hashes := hashes[rows]):
+            starts = np.flatnonzero(np.append(True, hashes[1:] != hashes[:-1])).astype(np.int32)
+            groupings.append((rows, starts))
+    labels = np.where(has_key, np.arange(touched.height, dtype=np.int32), np.int32(has_key.argmin()))
+    while True:
+        before = labels.copy()
+        for rows, starts in groupings:
+            labels[rows] = np.repeat(
+                np.minimum.reduceat(labels[rows], starts), np.diff(starts, append=len(rows))
+            )
+        labels = labels[labels]  # Halves the length of every chain.
+        if np.array_equal(labels, before):
+            return labels
+
+
+def _hashes(calendar: Calendar, touched: pl.DataFrame, key: Key) -> Hashes:
+    """`touched` holds each side of a day in one stretch."""
+    hashes, start = np.zeros(touched.height, np.uint64), 0
+    while start < touched.height:
+        day, side = touched.row(start)[:2]
+        rows = touched.lazy().filter(business_date=day, side=side).select("row_no").collect().to_series()
+        if key in KEYS[side]:
+            hashes[start : start + len(rows)] = calendar.index(day, side).hashes(key)[rows.to_numpy()]
+        start += len(rows)
+    return hashes

@@ -1,0 +1,89 @@
+"""A DuckDB connection for one step of clearing, and the files that it reads and writes."""
+
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from datetime import date
+from pathlib import Path
+from uuid import uuid4
+
+import polars as pl
+
+from recon.matchers.clearing.calendar import Calendar, Table
+from recon.model.kinds import KINDS, SIDES
+from recon.store import duck
+
+Written = list[tuple[date, str]]
+
+
+class Workbench:
+    def __init__(self, calendar: Calendar, db: duck.Connection, folder: Path) -> None:
+        self.db, self._calendar, self._folder = db, calendar, folder
+
+    @classmethod
+    @contextmanager
+    def open(cls, calendar: Calendar, folder: Path, scratch: Path) -> Iterator["Workbench"]:
+        with duck.connect(scratch) as db:
+            bench, scope = cls(calendar, db, folder), calendar.scope
+            db.execute(duck.script("recon.store", "results"))
+            duck.bind(
+                db,
+                changed=calendar.changed,
+                lookback_days=scope.lookback_days,
+                grace=scope.longest_grace_days,
+            )
+            bench.run("states")
+            yield bench
+
+    def run(self, step: str) -> duck.Connection:
+        return self.db.execute(duck.script(__package__, step))
+
+    def view(self, name: str, table: Table, paths: Iterable[str]) -> None:
+        files = duck.parquet(table, (self._calendar.lake / path for path in paths))
+        self.db.execute(
+            f"create or replace view {name} as select * exclude (filename, file_row_number) from {files}"
+        )
+
+    def fetch_entries(self, days: list[date], *, keep: bool) -> None:
+        """Define `bill_entries` and `local_entries`: the `wanted` rows. `keep` is for reading them twice."""
+        for side in SIDES:
+            paths = [self._calendar.lake / self._calendar.matchings[day].entries[side].path for day in days]
+            duck.load(
+                self.db, f"{side}_files", pl.DataFrame({"business_date": days, "filename": map(str, paths)})
+            )
+            self.db.execute(
+                duck.script(__package__, "fetch").format(
+                    relation="table" if keep else "view", side=side, entries=duck.parquet("entries", paths)
+                )
+            )
+
+    def describe_days(self, days: Iterable[date]) -> None:
+        """Fill `days` with each day's version and, for each kind, the readiness of the days around it."""
+        calendar, rows = self._calendar, []
+        graces = {kind: calendar.scope.grace_days_of(kind) for kind in KINDS}
+        for day in days:
+            readiness = {grace: calendar.readiness(day, grace) for grace in set(graces.values())}
+            rows += [
+                (day, kind, readiness[grace], calendar.matchings[day].version)
+                for kind, grace in graces.items()
+            ]
+        schema = {"business_date": pl.Date, "kind": pl.String, "readiness": pl.String, "version": pl.Int32}
+        duck.load(self.db, "days", pl.DataFrame(rows, schema, orient="row"))
+
+    def write(self, table: Table, rows: str, days: Collection[date]) -> Written:
+        """Write rows of these days in the table's stored schema, a file for each day that has any."""
+        described = self.db.execute(f"describe no_{table}").fetchall()
+        columns = ", ".join(f'"{name}"::{dtype} as "{name}"' for name, dtype, *_ in described)
+        folder = self._folder / f"{table}-{uuid4().hex[:12]}"
+        target, split = folder, ", partition_by business_date, write_partition_columns"
+        if len(days) == 1:  # Twice as fast, and large days come one at a time.
+            target, split = folder / f"business_date={min(days)}" / "data.parquet", ""
+            target.parent.mkdir(parents=True)
+        self.db.execute(f"""
+            copy (select {columns} from (from no_{table} union all by name from {rows}))
+            to {duck.quote(target)}
+            (format parquet, compression lz4, row_group_size 32768, write_empty_file false {split})
+        """)
+        return [
+            (date.fromisoformat(path.parent.name.partition("=")[2]), self._calendar.lake.relative(path))
+            for path in sorted(folder.glob("*/*.parquet"))
+        ]
