@@ -16,18 +16,28 @@ from (
 -- lie between one use and the next.
 create table keys as
 with uses as (
-    select *, coalesce(
-        business_date - lag(business_date) over (partition by name, kind, text order by ref)
-            > getvariable('lookback_days'),
-        true
-    ) as is_first
     from (select ref, side, kind, business_date, channel_txn_id, order_id, id from fetched)
     unpivot (text for name in (channel_txn_id, order_id, id))
+),
+texts as (
+    select name, kind, text, min(ref) as first_ref, max(business_date) - min(business_date) as span
+    from uses
+    group by all
 )
-select
-    ref, side, business_date, name,
-    max(if(is_first, ref, null)) over (partition by name, kind, text order by ref) as key
-from uses;
+select ref, side, business_date, name, first_ref as key, span
+from uses join texts using (name, kind, text);
+
+update keys set key = stretch.key
+from (
+    select ref, name, max(if(gap <= getvariable('lookback_days'), null, ref)) over in_order as key
+    from (
+        select *, business_date - lag(business_date) over (partition by name, key order by ref) as gap
+        from keys
+        where span > getvariable('lookback_days')
+    )
+    window in_order as (partition by name, key order by ref)
+) stretch
+where keys.ref = stretch.ref and keys.name = stretch.name;
 
 -- The passes get the leftovers, the clean rows that come again within the grace period, and
 -- whatever is connected to those. Any other touched row goes back to being a twin.
@@ -37,7 +47,7 @@ with recursive seeds as (
     union
     select ref
     from keys
-    where side = 'bill' or name = 'id'
+    where span > 0 and (side = 'bill' or name = 'id')
     qualify count(*) over (
         partition by name, key, side order by business_date
         range between getvariable('grace') preceding and getvariable('grace') following

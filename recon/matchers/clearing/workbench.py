@@ -74,14 +74,14 @@ class Workbench:
         described = self.db.execute(f"describe no_{table}").fetchall()
         columns = ", ".join(f'"{name}"::{dtype} as "{name}"' for name, dtype, *_ in described)
         folder = self._folder / f"{table}-{uuid4().hex[:12]}"
-        target, split = folder, ", partition_by business_date, write_partition_columns"
+        target, split = folder, "partition_by business_date, write_partition_columns"
         if len(days) == 1:  # Twice as fast, and large days come one at a time.
-            target, split = folder / f"business_date={min(days)}" / "data.parquet", ""
+            target, split = folder / f"business_date={min(days)}" / "data.parquet", "write_empty_file false"
             target.parent.mkdir(parents=True)
         self.db.execute(f"""
             copy (select {columns} from (from no_{table} union all by name from {rows}))
             to {duck.quote(target)}
-            (format parquet, compression lz4, row_group_size 32768, write_empty_file false {split})
+            (format parquet, compression lz4, row_group_size 32768, {split})
         """)
         return [
             (date.fromisoformat(path.parent.name.partition("=")[2]), self._calendar.lake.relative(path))
