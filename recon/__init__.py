@@ -2,7 +2,17 @@
 
 import os
 
-# Read when Polars and NumPy load. With one arena, batches reuse each other's memory instead of
-# asking the kernel for more, and Recon has no use for NumPy's pool of linear algebra threads.
-os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1")
-os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# Polars and DuckDB keep buffers for each thread, so bounded memory means bounded threads.
+THREADS = min(os.cpu_count() or 1, 4)
+
+# Read when Polars and NumPy load. The environment's own values win.
+for _name, _value in {
+    "POLARS_MAX_THREADS": THREADS,
+    "POLARS_CSV_CHUNK_PREFETCH_LIMIT": 2,
+    "POLARS_INFLIGHT_SINK_MORSEL_LIMIT": 2,
+    # With one arena, batches reuse each other's memory instead of asking the kernel for more.
+    "_RJEM_MALLOC_CONF": "narenas:1",
+    # Recon does no linear algebra.
+    "OPENBLAS_NUM_THREADS": 1,
+}.items():
+    os.environ.setdefault(_name, str(_value))

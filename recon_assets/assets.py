@@ -7,7 +7,7 @@ import dagster as dg
 
 from recon.model.day import Day
 from recon.model.scope import Scope
-from recon.pipeline import reconcile, stages
+from recon.pipeline import stages
 from recon.store import views
 from recon.store.control import Control
 from recon.store.workspace import Workspace
@@ -92,7 +92,6 @@ def day_assets(
                     for business_date in dates:
                         stages.match(run, scope, business_date)
                     neighbours += stages.clear(run, scope)
-            reconcile.finish(run)
             views.refresh(run.control)
             days = _stored_days(context, run.workspace)
             if events.MATCHING in selected:

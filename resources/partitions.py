@@ -9,9 +9,9 @@ SCOPES = dg.DynamicPartitionsDefinition(name="scope")
 
 
 def days_from(start: date) -> dg.MultiPartitionsDefinition:
-    # Partitions have one time zone. The extra day is for scopes east of UTC, and for today.
+    # Partitions have one time zone. The extra day is for scopes east of UTC.
     return dg.MultiPartitionsDefinition(
-        {"date": dg.DailyPartitionsDefinition(start_date=start.isoformat(), end_offset=2), "scope": SCOPES}
+        {"date": dg.DailyPartitionsDefinition(start_date=start.isoformat(), end_offset=1), "scope": SCOPES}
     )
 
 

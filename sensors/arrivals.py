@@ -33,7 +33,7 @@ def arrivals_sensor(
                 key = key_of(scope.key, due.business_date)
                 if calendar.has_partition_key(due.business_date.isoformat()):
                     requests.append(dg.RunRequest(run_key=f"{key}|{due.stamp}", partition_key=key))
-                else:
+                elif due.business_date < clock().date():
                     context.log.warning(f"{key} is before the first partition; reload the definitions")
         return dg.SensorResult(
             run_requests=requests,

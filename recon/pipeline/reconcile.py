@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import date
 
 from recon.model.day import Day
-from recon.model.progress import Progress, silent
+from recon.model.progress import Advance, Progress, silent
 from recon.model.scope import Scope
 from recon.pipeline import stages
 from recon.store import views
@@ -13,38 +13,44 @@ from recon.store.run import Run
 
 VIEWS_EVERY_SECONDS = 5
 
+Work = Sequence[tuple[Scope, Sequence[date]]]
 
-def reconcile(
-    run: Run,
-    work: Sequence[tuple[Scope, Sequence[date]]],
-    *,
-    rematch: bool = False,
-    progress: Progress = silent,
-) -> list[Day]:
-    finish(run)
-    viewed_at = time.monotonic()
+
+def reconcile(run: Run, work: Work, *, rematch: bool = False, progress: Progress = silent) -> list[Day]:
+    """A scope that fails does not stop the others. Its error is raised when they are done."""
+    failures, viewed_at = [], time.monotonic()
     with progress("days", sum(len(dates) for _, dates in work)) as advance:
-        for scope, dates in work:
-            for count, business_date in enumerate(dates, 1):
-                if not rematch:
-                    stages.capture(run, scope, business_date, progress)
-                with progress(f"matching {scope.key} {business_date}", None):
-                    stages.match(run, scope, business_date, again=rematch)
-                    if count % stages.DAYS_PER_ROUND == 0 or count == len(dates):
-                        stages.clear(run, scope)
-                        if time.monotonic() - viewed_at > VIEWS_EVERY_SECONDS:
-                            views.refresh(run.control)
-                            viewed_at = time.monotonic()
-                advance(1)
+        for scope, dates in _with_unfinished(run, work):
+            try:
+                for start in range(0, max(len(dates), 1), stages.DAYS_PER_ROUND):
+                    _round(
+                        run, scope, dates[start : start + stages.DAYS_PER_ROUND], rematch, progress, advance
+                    )
+                    if time.monotonic() - viewed_at > VIEWS_EVERY_SECONDS:
+                        views.refresh(run.control)
+                        viewed_at = time.monotonic()
+            except Exception as failure:
+                failures.append(failure)
     views.refresh(run.control)
+    if failures:
+        raise failures[0]
     return [run.control.day(scope.key, business_date) for scope, dates in work for business_date in dates]
 
 
-def finish(run: Run) -> None:
-    """Complete what a run that died left half done."""
-    if dirty := [
-        run.workspace.scopes[key] for key in run.control.dirty_scopes() if key in run.workspace.scopes
-    ]:
-        for scope in dirty:
-            stages.clear(run, scope)
-        views.refresh(run.control)
+def _with_unfinished(run: Run, work: Work) -> Work:
+    """Add the scopes that a run left dirty when it died, so that they are cleared too."""
+    others = set(run.control.dirty_scopes()) - {scope.key for scope, _ in work}
+    return [*work, *((scope, []) for key, scope in run.workspace.scopes.items() if key in others)]
+
+
+def _round(
+    run: Run, scope: Scope, dates: Sequence[date], rematch: bool, progress: Progress, advance: Advance
+) -> None:
+    for business_date in dates:
+        if not rematch:
+            stages.capture(run, scope, business_date, progress)
+        with progress(f"matching {scope.key} {business_date}", None):
+            stages.match(run, scope, business_date, again=rematch)
+        advance(1)
+    with progress(f"clearing {scope.key}", None):
+        stages.clear(run, scope)

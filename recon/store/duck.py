@@ -9,10 +9,12 @@ from typing import Any, Protocol
 
 import duckdb
 
+from recon import THREADS
+
 Connection = duckdb.DuckDBPyConnection
 
 # Past this, DuckDB spills to the run's scratch folder.
-MEMORY_LIMIT = "1200MB"
+MEMORY_MB = 1200
 
 
 class _Frame(Protocol):
@@ -22,7 +24,8 @@ class _Frame(Protocol):
 def connect(scratch: Path, database: Path | str = ":memory:") -> Connection:
     settings: dict[str, Any] = {
         "autoinstall_known_extensions": False,
-        "memory_limit": MEMORY_LIMIT,
+        "threads": THREADS,
+        "memory_limit": f"{MEMORY_MB}MB",
         "temp_directory": str(scratch),
         "preserve_insertion_order": False,
         "python_enable_replacements": False,

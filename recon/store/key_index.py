@@ -4,7 +4,6 @@ Each key's file holds every row's 64-bit hash in row order, then the same hashes
 with the row's number in place of their low bits. An index only finds candidates; text decides.
 """
 
-import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -15,6 +14,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from recon import THREADS
 from recon.model.day import Entries
 from recon.model.digest import digest
 from recon.model.entry import KIND, MAX_ROWS
@@ -134,7 +134,7 @@ def in_pieces(size: int, work: Callable[[slice], object]) -> None:
     if size <= PIECE_ROWS:
         work(slice(0, size))
         return
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+    with ThreadPoolExecutor(THREADS) as pool:
         list(pool.map(work, pieces(size)))
 
 

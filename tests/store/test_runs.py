@@ -65,13 +65,28 @@ def test_the_next_run_finishes_what_a_killed_one_left(shop, point):
     assert list((shop.root / "var/scratch").iterdir()) == []
 
 
-def test_any_run_first_finishes_dirty_days(shop):
+def test_any_run_finishes_dirty_days(shop):
     shop.deliver(1, [A], [A])
     with Run.start(shop.workspace, "test") as run:
         stages.capture(run, run.workspace.scopes[SCOPE], day(1))
         assert stages.match(run, run.workspace.scopes[SCOPE], day(1)).status == "ready"
     shop.run(9)
     assert shop.sql("select status from days order by business_date") == [("matched",), ("waiting",)]
+
+
+def test_a_day_that_cannot_be_cleared_stops_neither_other_scopes_nor_its_own_correction(shop, monkeypatch):
+    clear = Round.clear
+
+    def clear_unless_first_version(self):
+        if self._scope.key == SCOPE and self._calendar.days[day(1)].version == 1:
+            raise MemoryError
+        return clear(self)
+
+    monkeypatch.setattr(Round, "clear", clear_unless_first_version)
+    with pytest.raises(MemoryError):
+        shop.configure(currency='["CNY", "USD"]').reconcile([A], [])
+    assert shop.sql("select status from days order by currency") == [("ready",), ("matched",)]
+    assert shop.reconcile([A], [A]).status == "matched"
 
 
 def test_racing_processes_on_a_new_workspace_match_each_day_once(shop):

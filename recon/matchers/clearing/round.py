@@ -9,7 +9,7 @@ import polars as pl
 
 from recon.matchers.channel import passes
 from recon.matchers.clearing.calendar import Calendar, Table
-from recon.matchers.clearing.pieces import cut
+from recon.matchers.clearing.pieces import PIECE_ROWS, cut
 from recon.matchers.clearing.reach import Reach, reach
 from recon.matchers.clearing.workbench import Workbench, Written
 from recon.model.day import Day, Figures, Matching, Result
@@ -37,6 +37,11 @@ class Round:
 
     def _decide(self, bench: Workbench, piece: Reach) -> None:
         """Write a case for each lone link, and for whatever the passes make of the touched rows."""
+        # Rows that keys connect cannot be cut apart, and not all of the passes' work can spill.
+        if piece.touched.height > 2 * PIECE_ROWS:
+            bench.db.execute(
+                f"set memory_limit = '{duck.MEMORY_MB * piece.touched.height // (2 * PIECE_ROWS)}MB'"
+            )
         duck.load(bench.db, "touched", piece.touched)
         duck.load(bench.db, "lone", piece.lone)
         bench.run("links")
