@@ -17,7 +17,10 @@ Reading = Callable[[pl.Series], pl.Series]
 
 _SAMPLE_ROWS = 1000
 _PADDING = " \t\r\n\u00a0\u3000"
-_SCIENTIFIC = r"^[0-9](?:[.,][0-9]+[eE]\+?|[eE]\+)[0-9]+$"
+_KEPT_AS_TEXT = r"""^(?:[`'](.*)|="(.*)")$"""
+_AS_NUMBER = r"^[0-9](?:[.,][0-9]+[eE]\+?|[eE]\+)[0-9]+$|^[0-9]+\.0+$"
+# A spreadsheet keeps 15 digits of a number.
+_ROUNDED = r"^[0-9]{15}0{3,}$"
 # What database tools print for a null. As an id, it would pair unrelated rows.
 _NULLS = ["", "NULL", "null", "\\N"]
 _CODES = {code.lower(): code for code in EXPONENTS}
@@ -51,9 +54,15 @@ class Cells:
     def ids(self, column: str, rows: pl.Series | None = None) -> pl.Series:
         cells = self.frame[column] if rows is None else _only(self.frame[column], rows)
         text = self._clean(cells)
-        if not self._is_marked(cells):
-            cause = "an id that a spreadsheet has turned into a number; export it again as text"
-            self.refuse(text.str.contains(_SCIENTIFIC), column, cause)
+        if self._is_marked(cells):
+            return text
+        cause = "an id that a spreadsheet has turned into a number; export it again as text"
+        if text.str.contains("[`'=.+]").any():
+            text = self._clean(text.str.replace(_KEPT_AS_TEXT, "${1}${2}"))
+            self.refuse(text.str.contains(_AS_NUMBER), column, cause)
+        long = text.head(_SAMPLE_ROWS).str.extract(r"^[0-9]{18,}$", 0).drop_nulls()
+        if long.n_unique() > 1 and long.str.contains(_ROUNDED).all():
+            self.refuse(text.str.contains(_ROUNDED), column, cause)
         return text
 
     def words(self, column: str, meanings: Mapping[str, str], dtype: pl.Enum) -> pl.Series:

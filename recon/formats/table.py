@@ -16,6 +16,7 @@ from recon.model.kinds import INCOMING, OUTGOING, REFUNDS
 from recon.model.source import Column, Dialect
 
 COLUMNS: tuple[Column, ...] = get_args(Column)
+_TOTAL_LABELS = {"total", "totals", "grandtotal", "sum", "合计", "总计", "汇总"}
 IDS: tuple[Column, ...] = ("id", "order_id", "refund_id", "channel_txn_id")
 
 
@@ -44,6 +45,7 @@ def read(path: Path, expected: Expected) -> Iterator[pl.DataFrame]:
     else:
         batches = delimited.read_cells(path, header, dialect, quoting=True)
     for batch in batches:
+        _refuse_total_row(batch)
         cells = batch
         for name, values in wanted.items():
             cells = cells.where(cells.among(name, values))
@@ -120,6 +122,16 @@ def _parquet_cells(
             line += frame.height
     except pl.exceptions.PolarsError as error:
         raise IncompleteError(f"the Parquet file cannot be read ({error})", line) from error
+
+
+def _refuse_total_row(cells: Cells) -> None:
+    """It would be read as one more payment."""
+    for row, line in zip(cells.frame.tail(3).rows(), cells.lines.tail(3), strict=True):
+        label = next((cell for cell in row if cell and cell.strip()), "")
+        if delimited.fold(label).rstrip(":") in _TOTAL_LABELS:
+            raise IncompleteError(
+                f"{label!r} starts a row of totals; remove it, or state them in a manifest", line
+            )
 
 
 def _entries(cells: Cells, names: dict[Column, str], expected: Expected) -> pl.DataFrame:

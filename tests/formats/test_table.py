@@ -42,6 +42,7 @@ def read(tmp_path):
         CLEAN.replace(",", " , "),
         CLEAN.replace("1234.50", '"¥1,234.50"'),
         CLEAN.replace("2.00", "-2"),
+        CLEAN.replace("007", '="007"').replace("008", "'008").replace("O1", "`O1"),
         CLEAN.replace("payment", "Payment").replace("id,kind,order_id", "ID,Kind,Order Id"),
         'Orders, "December"\n\n' + CLEAN.replace("a\n", "a\n\n,,,,\n") + "\n \n",
         CLEAN.replace(",a\n", ',"a, ""b""\nc"\n'),
@@ -106,6 +107,9 @@ def test_lines_count_titles_empty_rows_and_breaks_inside_cells(read):
         ("order_id,amount,occurred_at\nA,1,01/12/2026\n", 2, "set date_order"),
         ("order_id,amount,occurred_at\nA,1,2026-02-30\n", 2, "not a time"),
         ("order_id,amount,occurred_at\nA,1,01-12-26 10:00:00\n", 2, "not a time"),
+        (CLEAN.replace("008", "8.0"), 3, "spreadsheet"),
+        ("order_id,amount\n420000026320190000000,1\n420000026420190000000,1\n", 2, "spreadsheet"),
+        ("order_id,amount\nA,1\n合计：,1\n", 3, "row of totals"),
         ("a,b\n1,2\n", 1, "no header"),
     ],
 )
