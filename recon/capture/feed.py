@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import date
+from fnmatch import fnmatch
 from functools import cached_property
 
 from recon.capture import folder
@@ -27,23 +28,39 @@ class Feed:
         return self.scope.source(self.side)
 
     @cached_property
-    def currencies(self) -> list[str]:
-        return self.workspace.currencies_sharing(self.scope, self.side)
+    def _starts(self) -> dict[str, date]:
+        """When each currency that shares this source begins. Empty if none does."""
+        sharing = self.workspace.sharing(self.scope, self.side)
+        return {scope.currency: scope.start for scope in sharing} if len(sharing) > 1 else {}
 
     @property
     def default_currency(self) -> str | None:
         """Shared rows must say which currency they are in."""
-        return self.scope.currency if len(self.currencies) == 1 else None
+        return None if self._starts else self.scope.currency
+
+    def claims(self, currency: str, day: date) -> bool:
+        """Every row is some scope's. A currency that none has on this day stays with the first."""
+        started = [code for code, start in self._starts.items() if start <= day] or [self.scope.currency]
+        return self.scope.currency == (currency if currency in started else started[0])
 
     @cached_property
     def key(self) -> str:
         """Equal for the scopes that can share a capture."""
         settings = self.source.model_dump(exclude_defaults=True, exclude={"quiet_seconds"})
-        return digest(READER_VERSION, settings, self.scope.account, self.scope.timezone, self.currencies)
+        scope = self.scope
+        return digest(READER_VERSION, settings, scope.account, scope.timezone, self._starts or scope.currency)
 
     def look(self, day: date) -> folder.Delivery:
         return folder.look(self.workspace.root, self.source, day)
 
+    def would_find(self, name: str, day: date) -> bool:
+        pattern = self.source.path.format(date=day).replace("**/", "*")
+        return fnmatch(name, pattern) or fnmatch(name, f"{pattern}.gz")
+
     def is_unchanged(self, snapshot: Snapshot, delivery: folder.Delivery) -> bool:
-        """An inbox may be emptied once its files are archived: that changes nothing."""
-        return snapshot.source == self.key and (snapshot.stamp == delivery.stamp or not delivery.files)
+        """Files may be taken out of the inbox once they are archived: that changes nothing."""
+        if snapshot.source != self.key:
+            return False
+        if snapshot.verdict == "complete":
+            return set(delivery.stamps) <= set(snapshot.stamps)
+        return delivery.stamps == snapshot.stamps or not delivery.files

@@ -37,8 +37,8 @@ class Delivery:
         return self.files + self.manifests
 
     @property
-    def stamp(self) -> str:
-        return digest([(file.name, file.size_bytes, file.changed_ns) for file in self.everything])
+    def stamps(self) -> tuple[str, ...]:
+        return tuple(digest(file.name, file.size_bytes, file.changed_ns) for file in self.everything)
 
 
 def look(root: Path, source: Source, day: date) -> Delivery:

@@ -1,5 +1,6 @@
 """Read a delivery into entries, applying every proof that it offers."""
 
+import csv
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -30,6 +31,9 @@ def naming(name: str) -> Iterator[None]:
         yield
     except IncompleteError as error:
         raise error.in_file(name) from error
+    except (ValueError, ArithmeticError, csv.Error, pl.exceptions.PolarsError) as error:
+        # No file, however strange, may stop the other days of a run.
+        raise IncompleteError(f"it cannot be read ({error!r})", file=name) from error
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,8 @@ class Reading:
                 files.append(File(arrival, unpack.gunzipped(arrival.path, scratch), partial(sha256, arrival)))
         self._proofs = _listed(files, self._manifest) if self._manifest and self._manifest.files else {}
         self.files = list(self._proofs) or _distinct(files)
+        if self._manifest and len(self.files) > 1 and (self._manifest.sha256 or self._manifest.sha1):
+            raise IncompleteError("the manifest has one digest for several files; list them under `files`")
         self._paths, coverage = {}, []
         for file in self.files:
             with naming(file.name):
@@ -108,7 +114,8 @@ class Reading:
         )
 
     def _proof_of(self, file: File) -> Proof:
-        return self._proofs.get(file) or self._manifest or Proof()
+        is_all = self._manifest and not self._proofs and len(self.files) == 1
+        return self._proofs.get(file) or (is_all and self._manifest) or Proof()
 
 
 def _count(batch: pl.DataFrame, tallies: Sequence[Tally]) -> None:

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 from recon.model.day import Day, Snapshot, Verdict
 from recon.model.digest import digest
-from recon.model.kinds import TOTALLED, Side
+from recon.model.kinds import KINDS, TOTALLED, Kind, Side
 
 
 def judged(day: Day, snapshots: dict[Side, Snapshot]) -> Day:
     """The day as it stands with these snapshots. Its results are left as they were."""
     verdict, reason = verdict_on(snapshots)
-    after = day.but(snapshots=snapshots, reason=reason)
+    after = day.but(snapshots=snapshots, captures=day.captures + 1, reason=reason)
     content = digest([snapshot.content for _, snapshot in sorted(snapshots.items())])
     if content != day.content and all(snapshot.verdict != "waiting" for snapshot in snapshots.values()):
         after = after.but(version=day.version + 1, content=content)
@@ -26,11 +26,16 @@ def verdict_on(snapshots: Mapping[Side, Snapshot]) -> tuple[Verdict, str | None]
     verdicts = {snapshot.verdict for snapshot in snapshots.values()}
     if verdicts != {"complete"}:
         return "incomplete" if "incomplete" in verdicts else "waiting", reasons
-    reason = _uncovered("bill", snapshots, "local") or _uncovered("local", snapshots, "bill")
+    reason = _awaited("bill", snapshots, "local") or _awaited("local", snapshots, "bill")
     return ("waiting", reason) if reason else ("complete", None)
 
 
-def _uncovered(side: Side, snapshots: Mapping[Side, Snapshot], other: Side) -> str | None:
+def uncovered_kinds(snapshots: Mapping[Side, Snapshot]) -> tuple[Kind, ...]:
+    partial = [snapshot.covers for snapshot in snapshots.values() if snapshot.covers is not None]
+    return tuple(kind for kind in KINDS if any(kind not in covers for covers in partial))
+
+
+def _awaited(side: Side, snapshots: Mapping[Side, Snapshot], other: Side) -> str | None:
     """A bill of payments alone is no evidence that there were no refunds."""
     covers, theirs = snapshots[side].covers, snapshots[other].entries
     if covers is not None and theirs:

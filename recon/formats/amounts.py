@@ -16,6 +16,8 @@ def read(text: pl.Series, exponent: int, decimal_mark: str | None, doubtful_mark
         units = _minor_units(text, exponent)
         if units.null_count() == text.null_count():
             return units
+    if decimal_mark is None and text.str.contains(r",\d{1,2}\D*$").any():
+        doubtful_marks += "."  # Beside decimal commas, a dot may group thousands.
     units = _minor_units(_plainly(text, decimal_mark), exponent)
     return units.set(reads_two_ways(text, doubtful_marks), None) if doubtful_marks else units
 

@@ -13,7 +13,7 @@ from recon.model.errors import IncompleteError
 from recon.model.money import EXPONENTS
 from recon.model.source import Dialect
 
-Reading = Callable[[pl.Series], pl.Series]
+Converter = Callable[[pl.Series], pl.Series]
 
 _SAMPLE_ROWS = 1000
 _PADDING = " \t\r\n\u00a0\u3000"
@@ -116,6 +116,7 @@ class Cells:
             column, partial(times.read, timezone=timezone, date_order=self.dialect.date_order)
         )
         if (unread := self._unread(column, instants)).any():
+            unread &= ~self.text(column).str.starts_with("0000-00-00")  # How MySQL says never.
             either = times.read(self.text(column), timezone, self.dialect.date_order or "day-first")
             self.refuse(
                 unread & either.is_not_null(),
@@ -139,7 +140,7 @@ class Cells:
     def _is_marked(self, cells: pl.Series) -> bool:
         return bool(self.marker) and cells.str.starts_with(self.marker).all()
 
-    def _read(self, column: str, reading: Reading) -> pl.Series:
+    def _read(self, column: str, reading: Converter) -> pl.Series:
         """Apply a reading that copes with padding. A value that fills most rows is read once."""
         cells = self.frame[column]
         sample = cells.head(_SAMPLE_ROWS)
@@ -163,12 +164,10 @@ class Cells:
         if not unread.any():
             return
         text = self.text(column)
-        if marks := self._doubtful_marks:
-            self.refuse(
-                amounts.reads_two_ways(text, marks),
-                column,
-                'which reads two ways; set decimal_mark = "." or ","',
-            )
+        if not self.dialect.decimal_mark:
+            marks = ",." if text.str.contains(",", literal=True).any() else self._doubtful_marks
+            cause = 'which reads two ways; set decimal_mark = "." or ","'
+            self.refuse(unread & amounts.reads_two_ways(text, marks), column, cause)
         unit = "minor units have" if self.dialect.amount_unit == "minor" else "its currency has"
         too_fine = rf"^[+-]?\d{{0,{amounts.MAX_WHOLE_DIGITS}}}[{self.dialect.decimal_mark or '.,'}]\d+$"
         self.refuse(unread & text.str.contains(too_fine), column, f"with more decimals than {unit}")

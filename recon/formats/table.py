@@ -1,5 +1,6 @@
 """Any CSV or Parquet file with one money movement a row, under the user's own names."""
 
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, get_args
@@ -16,7 +17,8 @@ from recon.model.kinds import INCOMING, OUTGOING, REFUNDS
 from recon.model.source import Column, Dialect
 
 COLUMNS: tuple[Column, ...] = get_args(Column)
-_TOTAL_LABELS = {"total", "totals", "grandtotal", "sum", "合计", "总计", "汇总"}
+_TOTAL_LABEL = re.compile(r"((grand)?totals?|sum|[合总]计|汇总)([:(].*)?")
+_NO_TOTALS = "remove it, or state totals in a manifest"
 IDS: tuple[Column, ...] = ("id", "order_id", "refund_id", "channel_txn_id")
 
 
@@ -44,12 +46,19 @@ def read(path: Path, expected: Expected) -> Iterator[pl.DataFrame]:
         batches = _parquet_cells(path, {*names.values(), *wanted}, names, dialect)
     else:
         batches = delimited.read_cells(path, header, dialect, quoting=True)
+    net, last = 0, None
     for batch in batches:
         _refuse_total_row(batch)
         cells = batch
         for name, values in wanted.items():
             cells = cells.where(cells.among(name, values))
-        yield _entries(cells, names, expected)
+        yield (read := _entries(cells, names, expected))
+        if read.height:
+            net, last = net + int(read["amount"].cast(pl.Int128).sum()), read.row(-1, named=True)
+    if last and net == 2 * last["amount"] != 0 and not any(last[column] for column in IDS):
+        raise IncompleteError(
+            f"the last row has no id, and is the sum of the others; {_NO_TOTALS}", last["line"]
+        )
 
 
 def _is_parquet(path: Path) -> bool:
@@ -128,10 +137,8 @@ def _refuse_total_row(cells: Cells) -> None:
     """It would be read as one more payment."""
     for row, line in zip(cells.frame.tail(3).rows(), cells.lines.tail(3), strict=True):
         label = next((cell for cell in row if cell and cell.strip()), "")
-        if delimited.fold(label).rstrip(":") in _TOTAL_LABELS:
-            raise IncompleteError(
-                f"{label!r} starts a row of totals; remove it, or state them in a manifest", line
-            )
+        if _TOTAL_LABEL.fullmatch(delimited.fold(label)):
+            raise IncompleteError(f"{label!r} starts a row of totals; {_NO_TOTALS}", line)
 
 
 def _entries(cells: Cells, names: dict[Column, str], expected: Expected) -> pl.DataFrame:

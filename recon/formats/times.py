@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 import polars as pl
 
 _USUAL = "%Y-%m-%d %H:%M:%S"
+_PLAUSIBLE = datetime(1900, 1, 1), datetime(2200, 1, 1)
 _CLOCKS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p")
 _OFFSET = r"^(.*\d:\d\d(?:\.\d+)?) ?(?:Z|UTC|GMT|([+-]\d\d):?(\d\d)?)$"
 _YEAR_LAST = r"^(\d{1,2})[-/.](\d{1,2})[-/.](\d{4})\b"
@@ -65,6 +66,9 @@ def _any_spelling(text: pl.Series, timezone: str, date_order: str) -> pl.Series:
 
 
 def _in_utc(local: pl.Series, timezone: str) -> pl.Series:
+    earliest, latest = _PLAUSIBLE
+    if not (is_plausible := (local >= earliest) & (local < latest)).all():
+        local = pl.select(pl.when(is_plausible).then(local)).to_series()
     zone, first, last = ZoneInfo(timezone), local.min(), local.max()
     # Converting row by row is slow, and needed only when the clocks change among the rows.
     if isinstance(first, datetime) and isinstance(last, datetime) and last - first < timedelta(days=7):

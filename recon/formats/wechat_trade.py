@@ -1,6 +1,5 @@
 """WeChat Pay's trade bill (交易账单): ALL, SUCCESS and REFUND, in the current and legacy layouts."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime, time, timedelta
@@ -73,7 +72,7 @@ def read(path: Path, expected: Expected) -> Iterator[pl.DataFrame]:
     header = _header(path)
     names = _column_names(header)
     summary = _summary(path, header)
-    found: Counter[str] = Counter()
+    found = dict.fromkeys([COUNT, *SUMS], Decimal(0))
     summary_lines: list[int] = []
     # The bill escapes its commas and never quotes, unless a spreadsheet has saved it.
     for batch in delimited.read_cells(
@@ -82,7 +81,8 @@ def read(path: Path, expected: Expected) -> Iterator[pl.DataFrame]:
         cells = _details(replace(batch, marker="`"), names, summary_lines)
         currencies = cells.currencies(names["currency"])
         money = _money(cells, names, currencies)
-        found.update({field: int(column.cast(pl.Int128).sum()) for field, column in money.items()})
+        for field, column in money.items() if len(currencies) else ():
+            found[field] += to_major(int(column.cast(pl.Int128).sum()), currencies[0])
         found[COUNT] += len(currencies)
         instants = cells.instants(names["time"], TIMEZONE)
         _check_day(cells, names["time"], instants, expected)
@@ -193,15 +193,15 @@ def _check_account(cells: Cells, names: dict[str, str], expected: Expected) -> N
         cells.refuse(~is_ours, names["account"], f"so this is not the bill of account {account}")
 
 
-def _check_summary(summary: dict[str, str], lines: list[int], found: Counter[str]) -> None:
+def _check_summary(summary: dict[str, str], lines: list[int], found: dict[str, Decimal]) -> None:
     if len(lines) != 2:
         raise IncompleteError("rows follow the summary; a file holds one bill", lines[-1] if lines else None)
     for field, spellings in SUMS.items():
         if found[field] and summary.keys().isdisjoint(spellings):
             raise IncompleteError(f"the summary has no total of {COLUMNS[field][0]}", lines[1])
-    actual = {COUNT: Decimal(found[COUNT])}
+    actual = {COUNT: found[COUNT]}
     for field, spellings in SUMS.items():
-        actual |= dict.fromkeys(spellings, to_major(found[field], "CNY"))
+        actual |= dict.fromkeys(spellings, found[field])
     for name, stated in summary.items():
         try:
             agrees = name not in actual or Decimal(stated) == actual[name]

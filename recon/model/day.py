@@ -55,9 +55,9 @@ class Snapshot(Record):
 
     source: str
     """A digest of the source's settings, equal for the scopes that share it."""
-    stamp: str
-    """Changes when a file does, so that unchanged files need not be read."""
-    content: str
+    stamps: tuple[str, ...] = ()
+    """Each changes when its file does, so that unchanged files need not be read."""
+    content: str = ""
     """A digest of the files' content, whatever their names and compression."""
     verdict: Verdict
     reason: str | None = None
@@ -76,6 +76,8 @@ class Matching(Record):
     rules: str
     matcher_version: int
     entries: dict[Side, Entries]
+    uncovered: tuple[Kind, ...]
+    """The kinds that a partial bill says nothing about."""
     twins: str
     twin_count: int
     twin_amount: int
@@ -95,6 +97,8 @@ class Result(Record):
     """A day after clearing. Only this is ever shown to analysts."""
 
     matching: Matching
+    lookback_days: int
+    """The longest under which any of these results was decided."""
     cases: tuple[str, ...] = ()
     rulings: tuple[str, ...] = ()
     figures: Figures = Figures()
@@ -109,6 +113,8 @@ class Day(Record):
     content: str | None = None
     """The content that `version` stands for."""
     snapshots: dict[Side, Snapshot] = {}
+    captures: int = 0
+    """How often `snapshots` has changed."""
     matching: Matching | None = None
     dirty: bool = False
     """Matched alone, and not cleared since."""

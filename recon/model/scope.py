@@ -39,6 +39,12 @@ class Group(Settings):
     key: Literal["order_id", "channel_txn_id"]
     shape: Literal["1:N", "N:1", "N:M"] = "N:M"
 
+    @model_validator(mode="after")
+    def _a_channel_id_is_billed_once(self) -> Self:
+        if (self.key, self.shape) == ("channel_txn_id", "N:1"):
+            raise ValueError("a channel id that is billed twice is a duplicate, never a group")
+        return self
+
 
 class Rules(Settings):
     matcher: Literal["channel"] = "channel"

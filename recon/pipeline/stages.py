@@ -1,12 +1,14 @@
 """Capture a day, match it alone, and clear it against its neighbours."""
 
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 
 import polars as pl
 
-from recon.capture import snapshot, verdict
+from recon.capture import verdict
 from recon.capture.feed import Feed
+from recon.capture.snapshot import Capture
 from recon.matchers import channel
 from recon.matchers.channel import twins
 from recon.matchers.clearing.calendar import Calendar
@@ -30,7 +32,7 @@ def capture(run: Run, scope: Scope, business_date: date, progress: Progress = si
 
         def capture_side(side: Side) -> Snapshot:
             feed = Feed(run.workspace, scope, side)
-            return snapshot.capture(run, feed, business_date, day.snapshots.get(side), progress)
+            return Capture(run, feed, business_date, progress).snapshot(day.snapshots.get(side))
 
         with ThreadPoolExecutor() as pool:
             snapshots = dict(zip(SIDES, pool.map(capture_side, SIDES), strict=True))
@@ -48,18 +50,18 @@ def match(run: Run, scope: Scope, business_date: date, *, again: bool = False) -
         # Whoever called may have skipped the gate.
         if verdict.verdict_on(day.snapshots)[0] != "complete":
             return day
-        matching = day.matching
-        if (
-            again
-            or not matching
-            or (matching.inputs, matching.rules, matching.matcher_version)
-            != (day.inputs, scope.rules_digest, channel.VERSION)
-        ):
+        if any(day.snapshots[side].source != Feed(run.workspace, scope, side).key for side in SIDES):
+            reason = "its sources' settings have changed since it was captured; run it in full"
+            return run.change_day(lease, day, lambda now: now.but(status="waiting", reason=reason))
+        matching, wanted = day.matching, (day.inputs, scope.rules_digest, channel.VERSION)
+        if again or not matching or (matching.inputs, matching.rules, matching.matcher_version) != wanted:
             matching = _match_alone(run, scope, day)
         elif day.status == "matched":
             return day
         current = matching.but(version=day.version)
-        return run.change_day(lease, day, lambda now: now.but(matching=current, dirty=True, status="ready"))
+        return run.change_day(
+            lease, day, lambda now: now.but(matching=current, dirty=True, status="ready", reason=None)
+        )
 
 
 def clear(run: Run, scope: Scope) -> list[Day]:
@@ -74,6 +76,8 @@ def clear(run: Run, scope: Scope) -> list[Day]:
                     cleared = Round(calendar, folder, run.scratch).clear()
                 if run.swap_days(lease, scope.key, generation, cleared):
                     published |= {day.business_date: day for day in cleared}
+                else:
+                    shutil.rmtree(folder)
     return list(published.values())
 
 
@@ -102,6 +106,7 @@ def _match_alone(run: Run, scope: Scope, day: Day) -> Matching:
         rules=scope.rules_digest,
         matcher_version=channel.VERSION,
         entries={"bill": bill.entries, "local": local.entries},
+        uncovered=verdict.uncovered_kinds(day.snapshots),
         twins=run.lake.relative(folder / "twins.parquet"),
         twin_count=split.twins.height,
         twin_amount=split.twin_amount,
@@ -111,13 +116,12 @@ def _match_alone(run: Run, scope: Scope, day: Day) -> Matching:
 
 
 def _share(run: Run, feed: Feed, day: Day) -> Entries:
-    """The scope's rows of a snapshot. A currency that no scope has stays with the first of them."""
+    """The scope's rows of a snapshot."""
     captured = day.snapshots[feed.side]
     if captured.entries is None:
         raise ValueError("a complete snapshot has entries")
-    own = feed.scope.currency
     present = {total.currency for total in captured.entries.totals}
-    ours = present - set(feed.currencies[1:]) if own == feed.currencies[0] else present & {own}
+    ours = {currency for currency in present if feed.claims(currency, day.business_date)}
     if ours == present:
         return captured.entries
     rows = parquet.scan(run.lake, captured.entries.path).filter(pl.col("currency").is_in(ours))

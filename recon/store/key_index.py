@@ -25,6 +25,7 @@ from recon.store.parquet import scan
 Key = Literal["channel_txn_id", "order_id", "id"]
 Hashes = NDArray[np.uint64]
 Rows = NDArray[np.int32]
+Mask = NDArray[np.bool_]
 
 KEYS: dict[Side, tuple[Key, ...]] = {
     "bill": ("channel_txn_id", "order_id"),
@@ -146,7 +147,7 @@ def distinct(ordered: Hashes) -> Hashes:
     return np.delete(ordered, np.flatnonzero(ordered[1:] == ordered[:-1]))
 
 
-def among(values: Hashes, ordered: Hashes) -> NDArray[np.bool_]:
+def among(values: Hashes, ordered: Hashes) -> Mask:
     if not len(ordered):
         return np.zeros(len(values), np.bool_)
     return np.equal(ordered.take(ordered.searchsorted(values), mode="clip"), values)

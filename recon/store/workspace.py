@@ -59,10 +59,10 @@ class Workspace:
                 raise UsageError(f"there is no scope {key}; {CONFIG} has {', '.join(self.scopes)}")
         return [self.scopes[key] for key in dict.fromkeys(keys or self.scopes)]
 
-    def currencies_sharing(self, scope: Scope, side: Side) -> list[str]:
-        """The currencies of the scopes that read the same rows of this source, in the file's order."""
+    def sharing(self, scope: Scope, side: Side) -> list[Scope]:
+        """The scopes that read the same rows of this source, in the order of recon.toml."""
         return [
-            other.currency
+            other
             for other in self.scopes.values()
             if (other.merchant, other.channel) == (scope.merchant, scope.channel)
             and other.source(side) == scope.source(side)

@@ -146,6 +146,17 @@ def test_the_sensor_requests_a_day_when_all_its_files_have_come_to_rest(shop, ti
     assert tick("arrivals").run_requests[0].run_key != request.run_key
 
 
+def test_settings_that_change_back_are_requested_again(shop, tick, launch):
+    shop.deliver(1, [A], [A])
+    age(shop.file("bill"), shop.file("local"))
+    keys = set()
+    for settings in ("", 'columns.amount = "typo"', ""):
+        shop.configure(local=settings)
+        keys |= {request.run_key for request in tick("arrivals").run_requests}
+        launch(1)
+    assert len(keys) == 3
+
+
 def test_days_run_from_the_cli_are_reported_once_and_not_requested_again(shop, tick, launch):
     shop.deliver(1, [A], [A])
     shop.deliver(3, [], [])

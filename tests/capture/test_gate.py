@@ -10,9 +10,10 @@ import pytest
 from recon.capture import unpack
 from recon.formats import table
 from recon.pipeline import stages
+from recon.pipeline.reconcile import reconcile
 from recon.store.run import Run
 from tests.formats.test_wechat_trade import REFUNDS, SUCCESS
-from tests.shop import SCOPE, day, pay, refund, wechat_bill
+from tests.shop import ACCOUNT, SCOPE, day, pay, refund, wechat_bill
 
 ROWS = [pay("A"), pay("B"), refund("R", "O-A", "R1", "2.00")]
 BILL = wechat_bill(ROWS).encode()
@@ -221,3 +222,65 @@ def test_currencies_share_one_capture_and_a_stray_currency_surfaces(shop):
         ("USD", 1, 1000, 1),
     ]
     assert shop.open("currency, channel_currency, channel_amount_major") == [("CNY", "JPY", 500)]
+
+
+def test_a_currency_whose_scope_has_not_started_still_surfaces(shop):
+    config = shop.configure().root / "recon.toml"
+    block = config.read_text()
+    config.write_text(block + block.replace('"CNY"', '"USD"').replace(str(day(1)), str(day(10))))
+    shop.deliver(1, [pay("A", currency="USD")], [])
+    with Run.start(shop.workspace, "test") as run:
+        reconcile(run, [(run.workspace.scopes[SCOPE], [day(1)])])
+    assert shop.open("currency, channel_currency") == [("CNY", "USD")]
+
+
+def test_a_bill_of_payments_confirms_no_missing_refund_beside_it(shop):
+    shop.configure(bill_format="wechat_trade").reconcile(ROWS[:1], ROWS)
+    shop.write("local", [], on=2)
+    shop.file("bill", 2).write_text(wechat_bill([], header=SUCCESS))
+    shop.run(2)
+    assert shop.open("kind, state") == [("payment", "confirmed"), ("refund", "pending")]
+    shop.file("bill", 2, "-refund.csv").write_text(wechat_bill([], header=REFUNDS))
+    shop.run(2)
+    assert shop.open("state") == ["confirmed"] * 2
+
+
+def test_parts_may_share_a_manifest_and_leave_the_inbox_one_by_one(shop):
+    shop.configure(bill_format="wechat_trade", bill='manifest = "inbox/bill/{date}.json"')
+    shop.file("bill", suffix="-success.csv").write_text(wechat_bill(ROWS[:2], header=SUCCESS))
+    shop.file("bill", suffix="-refund.csv").write_text(wechat_bill(ROWS[2:], header=REFUNDS))
+    shop.file("bill", suffix=".json").write_text('{"rows": 3}')
+    for path in (shop.root / "inbox/bill").iterdir():
+        assert shop.run()[0].status == "matched"
+        path.unlink()
+
+
+def test_archived_files_do_not_stand_in_for_another_path(shop):
+    shop.reconcile(ROWS, ROWS)
+    config = shop.root / "recon.toml"
+    right = config.read_text()
+    config.write_text(right.replace("inbox/bill", "elsewhere"))
+    assert shop.run()[0].status == "waiting"
+    shop.file("bill").unlink()
+    config.write_text(right)
+    assert shop.run()[0].status == "matched"
+
+
+def test_entries_read_under_other_settings_are_not_matched_again(shop):
+    shop.reconcile(ROWS, ROWS)
+    config = shop.root / "recon.toml"
+    right = config.read_text()
+    config.write_text(right.replace(ACCOUNT, "7"))
+    assert "settings have changed" in shop.run(rematch=True)[0].reason
+    config.write_text(right)
+    assert [(healed.status, healed.reason) for healed in shop.run()] == [("matched", None)]
+
+
+def test_a_reader_that_trips_makes_only_its_own_day_incomplete(shop, monkeypatch):
+    read = table.read
+    monkeypatch.setattr(
+        table, "read", lambda path, expected: read(path, expected) if "02" in path.name[-6:] else int("x")
+    )
+    for on in (1, 2):
+        shop.deliver(on, [], [])
+    assert [result.status for result in shop.run(1, 2)] == ["incomplete", "matched"]

@@ -110,6 +110,10 @@ def test_lines_count_titles_empty_rows_and_breaks_inside_cells(read):
         (CLEAN.replace("008", "8.0"), 3, "spreadsheet"),
         ("order_id,amount\n420000026320190000000,1\n420000026420190000000,1\n", 2, "spreadsheet"),
         ("order_id,amount\nA,1\n合计：,1\n", 3, "row of totals"),
+        ("order_id,amount\nA,1\n合计(1笔),1\n", 3, "row of totals"),
+        ("order_id,amount\nA,1\nB,2\n,3\n", 4, "sum of the others"),
+        ("order_id\tamount\nA\t12,50\nB\t1.250\n", 3, "reads two ways"),
+        ("order_id,amount,occurred_at\nA,1,0000-00-00 00:00:00\nB,1,0000-01-01 00:00:00\n", 3, "not a time"),
         ("a,b\n1,2\n", 1, "no header"),
     ],
 )

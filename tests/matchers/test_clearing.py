@@ -95,6 +95,15 @@ def test_rows_meet_only_within_the_lookback(shop, on, categories):
     assert shop.open() == categories
 
 
+@pytest.mark.parametrize("first", ["bill", "local"])
+def test_a_shorter_lookback_undoes_a_pair_on_both_its_days(shop, first):
+    sides = ([A], []) if first == "bill" else ([], [A])
+    shop.reconcile(*sides, on=1)
+    shop.reconcile(*sides[::-1], on=10)
+    shop.configure(rules="lookback_days = 3").run(10)
+    assert (shop.open(), shop.sql("from matches")) == (["missing_channel", "missing_local"], [])
+
+
 def test_a_pair_repeated_on_the_next_day_never_counts_twice(shop):
     shop.reconcile([A], [A], on=1)
     shop.reconcile([A], [A], on=2)

@@ -68,7 +68,7 @@ def some_world(rng, days):
 
 
 def some_rules(rng):
-    groups = [(key, rng.choice(["1:N", "N:1", "N:M", "N:M"])) for key in ("order_id", "channel_txn_id")]
+    groups = [("order_id", rng.choice(["1:N", "N:1", "N:M", "N:M"])), ("channel_txn_id", "1:N")]
     return naive.Rules(
         rng.choice([0, 0, 1]), rng.choice([None, None, 5]), tuple(rng.sample(groups, rng.choice([0, 1, 2])))
     )
@@ -187,7 +187,7 @@ def test_the_shortcuts_decide_nothing_of_their_own(tmp_path, monkeypatch, seed):
     quick.run(1, 2)
 
     monkeypatch.setattr(twins, "meetings", lambda *_: [])
-    monkeypatch.setattr(reach, "_is_crowded", lambda _calendar, _day, links: np.ones(links.height, bool))
+    monkeypatch.setattr(reach, "is_crowded", lambda _calendar, _day, links: np.ones(links.height, bool))
     plain.run(1, 2)
 
     assert plain.sql("select count(*) from store.rulings_rows") == [(len(rows),)]
@@ -203,7 +203,7 @@ def test_working_in_pieces_changes_nothing(tmp_path, monkeypatch, seed):
         for on in (1, 2):
             deliver(shop, rows, on, rng)
             shop.run(on)
-        monkeypatch.setattr(pieces, "PIECE_ROWS", 9)
+        monkeypatch.setattr(pieces, "ROWS_AT_ONCE", 9)
         monkeypatch.setattr(key_index, "PIECE_ROWS", 3)
         monkeypatch.setattr(key_index, "_SMALL_ROWS", 1)
     assert everything(pieced) == everything(whole)

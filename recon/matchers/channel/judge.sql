@@ -51,6 +51,7 @@ named as (
     select
         *,
         if(finding in ('matched', 'totalled', 'unsettled', 'repeat', 'superseded'), null, finding) as category,
+        -- links.sql numbers the cases that share an anchor, so it chooses in the same order.
         case
             when mark = 'ambiguous' then 'order:' || order_id
             when channel_txn_id is not null then 'channel:' || channel_txn_id

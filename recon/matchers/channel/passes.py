@@ -1,5 +1,7 @@
 """The matching rules, on real text. Each step is a SQL file that places rows into cases."""
 
+from itertools import product
+
 from recon.model.kinds import REFUNDS, TOTALLED
 from recon.model.money import to_minor
 from recon.model.scope import Scope
@@ -39,14 +41,11 @@ def judge(db: duck.Connection) -> None:
 def _by_order(db: duck.Connection) -> None:
     """From the surest evidence to the weakest, skipping the rounds that nobody could enter."""
     waiting = _run(db, "waiting_by_order").fetchall()
-    for by_refund_id in (True, False):
-        for succeeded in (True, False):
-            if any(
-                theirs == succeeded and has_refund_id >= by_refund_id for theirs, has_refund_id in waiting
-            ):
-                for equal in ("amount and fee", "amount", "nothing"):
-                    duck.bind(db, by_refund_id=by_refund_id, succeeded=succeeded, equal=equal)
-                    _run(db, "by_order")
+    for by_refund_id, succeeded in product((True, False), repeat=2):
+        if (succeeded, True) in waiting or (not by_refund_id and (succeeded, False) in waiting):
+            for equal in ("amount and fee", "amount", "nothing"):
+                duck.bind(db, by_refund_id=by_refund_id, succeeded=succeeded, equal=equal)
+                _run(db, "by_order")
 
 
 def _run(db: duck.Connection, step: str) -> duck.Connection:

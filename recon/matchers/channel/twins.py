@@ -18,10 +18,9 @@ from recon.model.errors import ConservationError
 from recon.model.kinds import TOTALLED, Side
 from recon.model.scope import Scope
 from recon.store import parquet
-from recon.store.key_index import NO_KEY, Key, KeyIndex, Rows, hashed, in_pieces, meetings, repeated
+from recon.store.key_index import NO_KEY, Key, KeyIndex, Mask, Rows, hashed, in_pieces, meetings, repeated
 from recon.store.lake import Lake
 
-Mask = NDArray[np.bool_]
 Values = NDArray[Any]
 
 _NO_PARTNER = -1
@@ -162,9 +161,7 @@ def _otherwise_clean(pairing: Pairing, scope: Scope) -> Mask:
 
     bill, local = pairing.bill, pairing.local
     in_currency = pl.col("currency") == scope.currency
-    clean: Mask = bill.column(in_currency) & pairing.partners(
-        local.column(in_currency & _SUCCEEDED) & local.unique("id")
-    )
+    clean: Mask = bill.column(in_currency) & pairing.partners(local.column(in_currency & _SUCCEEDED))
     clean &= pairing.agree(pl.col("fee").fill_null(_UNKNOWN), within(0))
     if scope.time_tolerance_us is not None:
         microseconds = pl.col("occurred_at").dt.epoch("us").fill_null(_UNKNOWN)

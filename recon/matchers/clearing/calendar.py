@@ -7,7 +7,7 @@ from typing import Literal
 import polars as pl
 
 from recon.model.day import Day, Matching, around, dates
-from recon.model.kinds import Side
+from recon.model.kinds import KINDS, Kind, Side
 from recon.model.scope import Scope
 from recon.store import parquet
 from recon.store.control import Control
@@ -61,10 +61,19 @@ class Calendar:
             return known.is_complete and self.matchings[day].inputs == known.inputs
         return known.status == "matched"
 
-    def readiness(self, day: date, grace_days: int) -> Readiness:
-        """Whether the days around this one can vouch that a row's other side never came."""
-        grace = timedelta(grace_days)
+    def lookback_days(self, day: date) -> int:
+        """How far the day's stored results may reach, which is further if the rule has been tightened."""
+        result = self.days[day].result
+        return max(self.scope.lookback_days, result.lookback_days if result else 0)
+
+    def readiness(self, day: date) -> dict[Kind, Readiness]:
+        """For each kind, whether the days around this one can vouch that a row's other side never came."""
+        self.near([day], self.scope.longest_grace_days)
+        return {kind: self._readiness(day, kind) for kind in KINDS}
+
+    def _readiness(self, day: date, kind: Kind) -> Readiness:
+        grace = timedelta(self.scope.grace_days_of(kind))
         needed = dates(max(day - grace, min(day, self.scope.start)), day + grace)
-        if not set(needed) <= set(self.near([day], grace_days)):
+        if any(other not in self.matchings or kind in self.matchings[other].uncovered for other in needed):
             return "gap"
         return "matched" if all(map(self.will_be_matched, needed)) else "unsure"

@@ -9,17 +9,17 @@ from recon.matchers.clearing.calendar import Calendar
 from recon.matchers.clearing.reach import Reach
 from recon.store.key_index import KEYS, NO_KEY, Hashes, Key, Rows
 
-PIECE_ROWS = 1_000_000
+ROWS_AT_ONCE = 1_000_000
 
 
 def cut(calendar: Calendar, whole: Reach) -> Iterator[Reach]:
     touched, lone = whole.touched, whole.lone
-    if touched.height + lone.height <= PIECE_ROWS:
+    if touched.height + lone.height <= ROWS_AT_ONCE:
         yield whole
         return
-    for links in lone.iter_slices(PIECE_ROWS):
+    for links in lone.iter_slices(ROWS_AT_ONCE):
         yield Reach(touched.clear(), links)
-    if count := -(-touched.height // PIECE_ROWS):
+    if count := -(-touched.height // ROWS_AT_ONCE):
         # Spread the labels, which are row numbers and may all be even.
         piece = pl.Series(_components(calendar, touched)).hash() % count
         for number in range(count):

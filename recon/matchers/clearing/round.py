@@ -9,7 +9,7 @@ import polars as pl
 
 from recon.matchers.channel import passes
 from recon.matchers.clearing.calendar import Calendar, Table
-from recon.matchers.clearing.pieces import PIECE_ROWS, cut
+from recon.matchers.clearing.pieces import ROWS_AT_ONCE, cut
 from recon.matchers.clearing.reach import Reach, reach
 from recon.matchers.clearing.workbench import Workbench, Written
 from recon.model.day import Day, Figures, Matching, Result
@@ -38,13 +38,13 @@ class Round:
     def _decide(self, bench: Workbench, piece: Reach) -> None:
         """Write a case for each lone link, and for whatever the passes make of the touched rows."""
         # Rows that keys connect cannot be cut apart, and not all of the passes' work can spill.
-        if piece.touched.height > 2 * PIECE_ROWS:
+        if piece.touched.height > 2 * ROWS_AT_ONCE:
             bench.db.execute(
-                f"set memory_limit = '{duck.MEMORY_MB * piece.touched.height // (2 * PIECE_ROWS)}MB'"
+                f"set memory_limit = '{duck.MEMORY_MB * piece.touched.height // (2 * ROWS_AT_ONCE)}MB'"
             )
         duck.load(bench.db, "touched", piece.touched)
         duck.load(bench.db, "lone", piece.lone)
-        bench.run("links")
+        bench.run("lone_links")
         bench.fetch_entries(piece.dates, keep=piece.touched.height > 0)
         passes.prepare(bench.db, self._scope)
         if piece.touched.height:
@@ -88,14 +88,16 @@ class Round:
         matching = calendar.matchings[business_date]
         _check_conserved(f"{self._scope.key} {business_date}", matching, sums)
         matched = sums["matched"] + matching.twin_count - sums["bill_twins"]
+        is_changed = business_date in calendar.changed
         result = Result(
             matching=matching,
+            lookback_days=self._scope.lookback_days if is_changed else calendar.lookback_days(business_date),
             cases=self._files("cases", business_date),
             rulings=self._files("rulings", business_date),
             figures=Figures.model_validate(sums | {"matched": matched}),
         )
         day = calendar.days[business_date].but(result=result)
-        if business_date not in calendar.changed:
+        if not is_changed:
             return day
         return day.but(
             dirty=False, status="matched" if calendar.will_be_matched(business_date) else day.status

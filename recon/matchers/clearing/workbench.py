@@ -9,7 +9,7 @@ from uuid import uuid4
 import polars as pl
 
 from recon.matchers.clearing.calendar import Calendar, Table
-from recon.model.kinds import KINDS, SIDES
+from recon.model.kinds import SIDES
 from recon.store import duck
 
 Written = list[tuple[date, str]]
@@ -58,14 +58,11 @@ class Workbench:
 
     def describe_days(self, days: Iterable[date]) -> None:
         """Fill `days` with each day's version and, for each kind, the readiness of the days around it."""
-        calendar, rows = self._calendar, []
-        graces = {kind: calendar.scope.grace_days_of(kind) for kind in KINDS}
-        for day in days:
-            readiness = {grace: calendar.readiness(day, grace) for grace in set(graces.values())}
-            rows += [
-                (day, kind, readiness[grace], calendar.matchings[day].version)
-                for kind, grace in graces.items()
-            ]
+        rows = [
+            (day, kind, readiness, self._calendar.matchings[day].version)
+            for day in days
+            for kind, readiness in self._calendar.readiness(day).items()
+        ]
         schema = {"business_date": pl.Date, "kind": pl.String, "readiness": pl.String, "version": pl.Int32}
         duck.load(self.db, "days", pl.DataFrame(rows, schema, orient="row"))
 

@@ -1,0 +1,60 @@
+"""Tell the leftovers that need the passes from those that stand alone.
+
+A pair with one channel id holds that key twice. If the indexes of all nearby days together hold it
+twice, nobody else has it. If they hold it three times, the pair is crowded.
+"""
+
+from datetime import date
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from recon.matchers.clearing.calendar import Calendar
+from recon.model.kinds import SIDES, Side
+from recon.store.key_index import KEYS, NO_KEY, ROW_MASK, Hashes, Key, KeyIndex, Mask, in_pieces, row_numbers
+
+ROW_COLUMN: dict[Side, str] = {"bill": "channel_row", "local": "local_row"}
+
+
+def is_crowded(calendar: Calendar, day: date, links: pl.DataFrame) -> Mask:
+    """Which leftovers share a key with a row other than their partner, or have no key at all."""
+    crowded, has_key = np.zeros(links.height, np.bool_), np.zeros(links.height, np.bool_)
+    days = calendar.near([day], calendar.scope.lookback_days) if links.height else []
+    for key in KEYS["local"] if days else ():
+        sides = [side for side in SIDES if key in KEYS[side]]
+        indexes = [calendar.index(other, side) for other in days for side in sides]
+        held = [_hashes_of(calendar.index(day, side).hashes(key), links[ROW_COLUMN[side]]) for side in sides]
+        for hashes in held:
+            has_key |= hashes != NO_KEY
+            own = np.array([other == hashes for other in held]).sum(axis=0, dtype=np.uint8)
+            # A pair's rows mostly hold the same key, which is then looked up once.
+            is_asked = (hashes != NO_KEY) & ((hashes is held[0]) | (own == 1))
+            crowded |= _is_held_by_more(indexes, key, hashes, own, is_asked)
+    return crowded | ~has_key
+
+
+def _is_held_by_more(
+    indexes: list[KeyIndex], key: Key, hashes: Hashes, own: NDArray[np.uint8], is_asked: Mask
+) -> Mask:
+    # Each probe carries its link's number in its low bits, so that sorting does not lose it.
+    probes = np.flatnonzero(is_asked).view(np.uint64)
+    probes |= hashes[is_asked] & ~ROW_MASK
+    probes.sort()
+    result = np.zeros(len(hashes), np.bool_)
+
+    def look_up(piece: slice) -> None:
+        prefixes, numbers = probes[piece] & ~ROW_MASK, row_numbers(probes[piece])
+        result[numbers] = sum(index.count(key, prefixes) for index in indexes) > own[numbers]
+
+    if len(probes):
+        in_pieces(len(probes), look_up)
+    return result
+
+
+def _hashes_of(hashes: Hashes, rows: pl.Series) -> Hashes:
+    if rows.null_count() == len(rows):
+        return np.zeros(len(rows), np.uint64)
+    taken = hashes.take(rows.fill_null(0).to_numpy())
+    taken[rows.is_null().to_numpy()] = NO_KEY
+    return taken
