@@ -92,7 +92,8 @@ def sql(*, query: str, as_json: bool) -> None:
             cursor = db.execute(query)
             if not cursor or not cursor.description:
                 raise UsageError("the query is empty")
-            columns = [column[0] for column in cursor.description]
+            names = [column[0] for column in cursor.description]
+            columns = [f"{name}_{n}" if name in names[:n] else name for n, name in enumerate(names)]
             if as_json:
                 print("[", end="")
                 for number, rows in enumerate(iter(lambda: cursor.fetchmany(10_000), [])):

@@ -1,12 +1,12 @@
 """Results go to stdout, as tables or JSON. Progress and messages go to stderr."""
 
-import json
 import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
 
+import pydantic_core
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -30,9 +30,7 @@ def print_json(value: object) -> None:
 
 def to_json(value: object) -> str:
     """Dates are ISO text, and so that no reader rounds them, decimals are text too."""
-    return json.dumps(
-        value, ensure_ascii=False, default=lambda other: getattr(other, "isoformat", other.__str__)()
-    )
+    return pydantic_core.to_json(value, inf_nan_mode="null", bytes_mode="hex", fallback=str).decode()
 
 
 def say(message: str = "", style: str = "") -> None:

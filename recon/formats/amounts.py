@@ -7,10 +7,18 @@ MAX_WHOLE_DIGITS = 14
 _GROUPED_BY_COMMAS = r"^-?\d{1,3}(,\d{2,3})*,\d{3}(\.\d*)?$"
 _GROUPED_BY_DOTS = r"^-?\d{1,3}(\.\d{3})+(,\d*)?$"
 _DECIMAL_COMMA = r"^-?\d*,\d+$"
+_SIGNS = {"CNY": "¥元", "JPY": "¥円", "EUR": "€", "GBP": "£", "INR": "₹", "KRW": "₩", "MXN": "$"}
 _CELL = pl.first()
 
 
-def read(text: pl.Series, exponent: int, decimal_mark: str | None, doubtful_marks: str) -> pl.Series:
+def signs_of(currency: str) -> str:
+    """The signs that may stand beside an amount. Any other would mean another currency."""
+    return _SIGNS.get(currency, "$" if currency.endswith("D") else "")
+
+
+def read(
+    text: pl.Series, exponent: int, signs: str, decimal_mark: str | None, doubtful_marks: str
+) -> pl.Series:
     """Null where the text is no amount, would have to be rounded, or reads two ways."""
     if decimal_mark != "," and "." not in doubtful_marks:
         units = _minor_units(text, exponent)
@@ -18,7 +26,7 @@ def read(text: pl.Series, exponent: int, decimal_mark: str | None, doubtful_mark
             return units
     if decimal_mark is None and text.str.contains(r",\d{1,2}\D*$").any():
         doubtful_marks += "."  # Beside decimal commas, a dot may group thousands.
-    units = _minor_units(_plainly(text, decimal_mark), exponent)
+    units = _minor_units(_plainly(text, signs, decimal_mark), exponent)
     return units.set(reads_two_ways(text, doubtful_marks), None) if doubtful_marks else units
 
 
@@ -37,11 +45,11 @@ def _minor_units(text: pl.Series, exponent: int) -> pl.Series:
     return pl.select(pl.when(text.str.contains(plain)).then(units)).to_series()
 
 
-def _plainly(text: pl.Series, decimal_mark: str | None) -> pl.Series:
+def _plainly(text: pl.Series, signs: str, decimal_mark: str | None) -> pl.Series:
     """Rewrite amounts as people and spreadsheets spell them into plain decimals."""
     bare = (
         _CELL.str.normalize("NFKC")
-        .str.replace_all(r"[\p{Sc}元'’]", "")
+        .str.replace_all(f"[{signs}'’]", "")
         .str.strip_chars()
         .str.replace_all(r"(\d)\s(\d{3})", "${1}${2}")
         .str.replace(r"^\((.*)\)$|^(.*\d)-$|^[-−]\s*(.*)$", "-${1}${2}${3}")

@@ -21,8 +21,8 @@ _KEPT_AS_TEXT = r"""^(?:[`'](.*)|="(.*)")$"""
 _AS_NUMBER = r"^[0-9](?:[.,][0-9]+[eE]\+?|[eE]\+)[0-9]+$|^[0-9]+\.0+$"
 # A spreadsheet keeps 15 digits of a number.
 _ROUNDED = r"^[0-9]{15}0{3,}$"
-# What database tools print for a null. As an id, it would pair unrelated rows.
-_NULLS = ["", "NULL", "null", "\\N"]
+# What tools and people put in an empty cell. As an id, it would pair unrelated rows.
+_NULLS = ["", "NULL", "null", "\\N", "None", "NaN", "nan", "N/A", "n/a", "-", "--"]
 _CODES = {code.lower(): code for code in EXPONENTS}
 
 
@@ -44,7 +44,7 @@ class Cells:
         """Raise for the first wrong row, if there is one."""
         if wrong.any():
             row = wrong.arg_true()[0]
-            value = self.text(column)[row]
+            value = (self.frame[column][row] or "").strip().removeprefix(self.marker)
             found = f"is {value[:80]!r}" if value else "is empty"
             raise IncompleteError(f"{column} {found}, {cause}", self.lines[row])
 
@@ -95,18 +95,24 @@ class Cells:
     def money(self, column: str, currencies: pl.Series, *, optional: bool = False) -> pl.Series:
         """Minor units of each row's own currency."""
         in_minor_units = self.dialect.amount_unit == "minor"
-        exponents = {code: 0 if in_minor_units else EXPONENTS[code] for code in currencies.unique()}
-        units = pl.Series(dtype=pl.Int64)
-        for exponent in set(exponents.values()):
-            reading = partial(
-                amounts.read,
-                exponent=exponent,
-                decimal_mark=self.dialect.decimal_mark,
-                doubtful_marks=self._doubtful_marks,
+        styles: dict[tuple[int, str], list[str]] = {}
+        for code in currencies.unique():
+            styles.setdefault((0 if in_minor_units else EXPONENTS[code], amounts.signs_of(code)), []).append(
+                code
             )
-            read = self._read(column, reading)
-            applies = [code for code, own in exponents.items() if own == exponent]
-            units = read.zip_with(currencies.is_in(applies), units) if len(units) else read
+        units = pl.Series(dtype=pl.Int64)
+        for (exponent, signs), codes in styles.items():
+            read = self._read(
+                column,
+                partial(
+                    amounts.read,
+                    exponent=exponent,
+                    signs=signs,
+                    decimal_mark=self.dialect.decimal_mark,
+                    doubtful_marks=self._doubtful_marks,
+                ),
+            )
+            units = read.zip_with(currencies.is_in(codes), units) if len(units) else read
         if units.has_nulls():
             self._refuse_money(column, self._unread(column, units) if optional else units.is_null())
         return units
@@ -171,7 +177,7 @@ class Cells:
         unit = "minor units have" if self.dialect.amount_unit == "minor" else "its currency has"
         too_fine = rf"^[+-]?\d{{0,{amounts.MAX_WHOLE_DIGITS}}}[{self.dialect.decimal_mark or '.,'}]\d+$"
         self.refuse(unread & text.str.contains(too_fine), column, f"with more decimals than {unit}")
-        self.refuse(unread, column, "where an amount such as 12.50 belongs")
+        self.refuse(unread, column, "where an amount such as 12.50 belongs, in the row's currency")
 
 
 def _only(cells: pl.Series, keep: pl.Series) -> pl.Series:

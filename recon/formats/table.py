@@ -17,7 +17,7 @@ from recon.model.kinds import INCOMING, OUTGOING, REFUNDS
 from recon.model.source import Column, Dialect
 
 COLUMNS: tuple[Column, ...] = get_args(Column)
-_TOTAL_LABEL = re.compile(r"((grand)?totals?|sum|[合总]计|汇总)([:(].*)?")
+_TOTAL_LABEL = re.compile(r"((grand|sub)?totals?|sum|[合总小]计|汇总)(amount|金额)?([:(].*)?")
 _NO_TOTALS = "remove it, or state totals in a manifest"
 IDS: tuple[Column, ...] = ("id", "order_id", "refund_id", "channel_txn_id")
 
@@ -30,8 +30,9 @@ def notes(path: Path, expected: Expected) -> list[str]:
     """A column under another name is easily missed, and then its default applies."""
     header = _header(path, expected.dialect)
     names = _column_names(header, expected)
+    read = {*names.values(), *map(header.find, expected.dialect.where)}
     lists: dict[str, list[str]] = {
-        "columns not read": [name for name in header.names if name not in names.values()],
+        "columns not read": [name for name in header.names if name not in read],
         "columns absent": [column for column in COLUMNS if column not in names],
     }
     return [f"{title}: {', '.join(columns)}" for title, columns in lists.items() if columns]
@@ -122,6 +123,8 @@ def _parquet_cells(
     for name in (names[column] for column in IDS if column in names):
         if schema[name].is_float():
             raise IncompleteError(f"{name} holds floating-point numbers, which damage ids; write it as text")
+    for name in (name for name in names.values() if schema[name] == pl.Float32):
+        raise IncompleteError(f"{name} holds 32-bit floating-point numbers, which lose cents; write decimals")
     if schema[names["amount"]].is_numeric():
         dialect = dialect.model_copy(update={"decimal_mark": "."})
     line = 1
@@ -168,6 +171,8 @@ def _entries(cells: Cells, names: dict[Column, str], expected: Expected) -> pl.D
         cells.refuse(amount < 0, names["amount"], cause)
 
     columns: dict[str, pl.Series | pl.Expr] = {c: cells.ids(names[c]) for c in IDS if c in names}
+    if "channel_txn_id" in columns:  # Many tables hold 0 until the channel has given an id.
+        columns["channel_txn_id"] = pl.when(columns["channel_txn_id"] != "0").then(columns["channel_txn_id"])
     if "refund_id" in columns:
         columns["refund_id"] = pl.when(kind.is_in(REFUNDS)).then(columns["refund_id"])
     for column in ("fee", "order_amount"):

@@ -20,7 +20,7 @@ from recon.model.money import to_major
 
 TIMEZONE = "Asia/Shanghai"
 # A payment in the last moments of a day can be on the next day's bill.
-CLOCK_SLACK = timedelta(minutes=5)
+CLOCK_SLACK = timedelta(minutes=1)
 
 # Each field with its current name first, then its legacy ones.
 COLUMNS = {
@@ -36,6 +36,7 @@ COLUMNS = {
     "paid_settled": ("应结订单金额", "总金额"),
     "refund_txn_id": ("微信退款单号",),
     "refund_id": ("商户退款单号",),
+    "refund_state": ("退款状态",),
     "refunded": ("申请退款金额",),
     "refunded_settled": ("退款金额",),
     "refunded_coupons": ("充值券退款金额", "企业红包退款金额", "代金券或立减优惠退款金额"),
@@ -155,6 +156,8 @@ def _entries(cells: Cells, names: dict[str, str], money: dict[str, pl.Series]) -
         ids = cells.ids(names[field], rows)
         return pl.when(ids != "0").then(ids)
 
+    # The bill never updates a refund's state, so one that is still being processed counts as made.
+    has_failed = cells.among(names["refund_state"], ["FAIL"]) if "refund_state" in names else False
     refunded_settled = money.get("refunded_settled", pl.lit(0, pl.Int64))
     return entries(
         line=cells.lines,
@@ -163,7 +166,7 @@ def _entries(cells: Cells, names: dict[str, str], money: dict[str, pl.Series]) -
         .when(is_refund)
         .then(pl.lit("refund", KIND))
         .otherwise(pl.lit("unknown", KIND)),
-        status=pl.lit("succeeded", STATUS),
+        status=pl.when(has_failed).then(pl.lit("failed", STATUS)).otherwise(pl.lit("succeeded", STATUS)),
         order_id=cells.ids(names["order_id"]),
         # WeChat makes up the refund number of a revoked payment, so no local record carries it.
         refund_id=refund_ids("refund_id", state == "REFUND"),
@@ -180,7 +183,7 @@ def _check_day(cells: Cells, column: str, instants: pl.Series, expected: Expecte
     cells.refuse(instants.is_null(), column, "where the time belongs")
     if day := expected.business_date:
         start = datetime.combine(day, time(), ZoneInfo(TIMEZONE)).astimezone(ZoneInfo("UTC"))
-        inside = instants.is_between(start - CLOCK_SLACK, start + timedelta(days=1) + CLOCK_SLACK)
+        inside = instants.is_between(start - CLOCK_SLACK, start + timedelta(days=1), closed="left")
         cells.refuse(~inside, column, f"so this is not the bill of {day}")
 
 

@@ -75,7 +75,7 @@ class Rules(Settings):
 
     @property
     def longest_grace_days(self) -> int:
-        """How far apart two clean pairs are still compared. Neighbours always are."""
+        """At least a day, because neighbours are always compared."""
         return max(1, *map(self.grace_days_of, KINDS))
 
 

@@ -47,6 +47,8 @@ def _source(feed: Feed, today: date) -> Finding:
             if found.reason:
                 return Finding(subject, "problem", found.reason)
             names = ", ".join(file.name for file in delivery.files)
+            if feed.source.where and not found.rows:
+                return Finding(subject, "problem", f"{names}: `where` keeps no row; check its values")
             return Finding(
                 subject, "ok", "; ".join([f"{names}: {found.rows:,} rows, complete", *found.notes])
             )

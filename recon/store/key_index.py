@@ -4,10 +4,11 @@ Each key's file holds every row's 64-bit hash in row order, then the same hashes
 with the row's number in place of their low bits. An index only finds candidates; text decides.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 from uuid import uuid4
 
 import numpy as np
@@ -27,6 +28,8 @@ Hashes = NDArray[np.uint64]
 Rows = NDArray[np.int32]
 Mask = NDArray[np.bool_]
 
+T = TypeVar("T")
+
 KEYS: dict[Side, tuple[Key, ...]] = {
     "bill": ("channel_txn_id", "order_id"),
     "local": ("channel_txn_id", "order_id", "id"),
@@ -35,6 +38,7 @@ ROW_MASK = np.uint64(MAX_ROWS - 1)
 NO_KEY = 0
 # Work in pieces that stay in the processor's cache, and keep memory flat.
 PIECE_ROWS = 1 << 16
+_SIEVE_BITS = 28
 _SMALL_ROWS = 1 << 13
 
 
@@ -99,6 +103,10 @@ class KeyIndex:
 
     def find(self, key: Key, wanted: Hashes) -> Rows:
         """The rows whose hash is among `wanted`, which is sorted."""
+        rows = self._rows_beginning(key, wanted)
+        return rows[among(self.hashes(key)[rows], wanted)]
+
+    def _rows_beginning(self, key: Key, wanted: Hashes) -> Rows:
         ordered = self.ordered(key)
         prefixes = distinct(wanted & ~ROW_MASK)
         starts = ordered.searchsorted(prefixes)
@@ -107,8 +115,29 @@ class KeyIndex:
         starts = starts[hit]
         counts = ordered.searchsorted(prefixes[hit] | ROW_MASK, "right") - starts
         positions = np.repeat(starts - counts.cumsum() + counts, counts) + np.arange(counts.sum())
-        rows = row_numbers(ordered[positions])
-        return rows[among(self.hashes(key)[rows], wanted)]
+        return row_numbers(ordered[positions])
+
+    def shared_with(self, key: Key, others: Sequence["KeyIndex"]) -> Iterator[Rows]:
+        """For each of `others`, its rows whose hash is in this index too."""
+        ours = self.ordered(key)
+        # A table of leading bits turns most of their entries away for the price of reading them.
+        shift = np.uint64(64 - min(len(ours).bit_length() + 4, _SIEVE_BITS))
+        sieve = np.zeros(1 << (64 - int(shift)), np.bool_)
+        in_pieces(len(ours), lambda piece: sieve.put((ours[piece] >> shift).view(np.int64), True))
+
+        def suspects(theirs: Hashes, piece: slice) -> list[Rows]:
+            passed = theirs[piece].compress(sieve.take((theirs[piece] >> shift).view(np.int64)))
+            return [our_rows for _, our_rows in meetings(passed, ours)]
+
+        for other in others:
+            theirs = other.ordered(key)
+            found = [rows for some in in_pieces(len(theirs), partial(suspects, theirs)) for rows in some]
+            rows = np.concatenate([np.empty(0, np.int32), *found])
+            if len(rows):
+                # A meeting names only our first row with its leading bits.
+                alike = self._rows_beginning(key, np.sort(self.hashes(key)[rows]))
+                rows = other.find(key, np.sort(self.hashes(key)[alike]))
+            yield rows
 
     def count(self, key: Key, prefixes: Hashes) -> NDArray[np.intp]:
         """At most how many rows have each hash. `prefixes` is sorted, and lacks the low bits."""
@@ -130,13 +159,12 @@ def pieces(size: int) -> list[slice]:
     return [slice(start, min(start + PIECE_ROWS, size)) for start in range(0, size, PIECE_ROWS)]
 
 
-def in_pieces(size: int, work: Callable[[slice], object]) -> None:
+def in_pieces(size: int, work: Callable[[slice], T]) -> list[T]:
     """NumPy lets go of the interpreter while it works, so pieces can use several cores."""
     if size <= PIECE_ROWS:
-        work(slice(0, size))
-        return
+        return [work(slice(0, size))]
     with ThreadPoolExecutor(THREADS) as pool:
-        list(pool.map(work, pieces(size)))
+        return list(pool.map(work, pieces(size)))
 
 
 def row_numbers(entries: Hashes) -> Rows:

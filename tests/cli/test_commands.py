@@ -109,6 +109,7 @@ def test_sql_prints_exact_values_and_cannot_change_the_views(shop, recon):
     assert recon("sql", "select business_date, amount, amount_major from differences", "--json")[1] == [
         {"business_date": "2026-12-01", "amount": 1000, "amount_major": "10.00"}
     ]
+    assert recon("sql", "select 'nan'::double a, 2 a", "--json")[1] == [{"a": None, "a_1": 2}]
     assert len(recon("sql", "from range(25000)", "--json")[1]) == 25000
     assert "first 200 rows" in recon("sql", "from range(25000)")[2]
     assert recon("sql", "drop view days")[0] == 2

@@ -76,6 +76,12 @@ def test_each_row_has_its_own_currencys_decimals(read):
     assert read(text, show=("amount", "fee")) == [(5550, None), (1234, None), (150, -10)]
 
 
+def test_a_placeholder_is_no_channel_id(read):
+    assert read("channel_txn_id,amount\n-,1\n0,1\nN/A,2\nT,1\n", show=["channel_txn_id"]) == [(None,)] * 3 + [
+        ("T",)
+    ]
+
+
 def test_lines_count_titles_empty_rows_and_breaks_inside_cells(read):
     assert read('title\norder_id,amount,note\nA,1,"x\ny"\n\nB,1,\n', show=["line"]) == [(3,), (6,)]
 
@@ -114,6 +120,7 @@ def test_lines_count_titles_empty_rows_and_breaks_inside_cells(read):
         ("order_id,amount\nA,1\nB,2\n,3\n", 4, "sum of the others"),
         ("order_id\tamount\nA\t12,50\nB\t1.250\n", 3, "reads two ways"),
         ("order_id,amount,occurred_at\nA,1,0000-00-00 00:00:00\nB,1,0000-01-01 00:00:00\n", 3, "not a time"),
+        ("order_id,amount\nA,$10.00\n", 2, "in the row's currency"),
         ("a,b\n1,2\n", 1, "no header"),
     ],
 )
@@ -144,7 +151,9 @@ def test_decimal_marks(read, written, mark, units):
     st.lists(st.decimals(-(10**13), 10**13, places=3), min_size=1), st.sampled_from([0, 2, 3]), st.booleans()
 )
 def test_an_amount_is_read_exactly_or_not_at_all(values, exponent, grouped):
-    found = amounts.read(pl.Series([f"{v:,}" if grouped else f"{v:f}" for v in values]), exponent, ".", "")
+    found = amounts.read(
+        pl.Series([f"{v:,}" if grouped else f"{v:f}" for v in values]), exponent, "", ".", ""
+    )
     exact = [value.scaleb(exponent) for value in values]
     assert found.to_list() == [int(units) if units == int(units) else None for units in exact]
 
@@ -208,6 +217,7 @@ def test_parquet_columns_may_be_typed(read, amount, at):
     [
         (pl.DataFrame({"order_id": [4.2e27], "amount": [1]}), "floating-point"),
         (pl.DataFrame({"order_id": ["A"], "amount": [0.1 + 0.2]}), "more decimals"),
+        (pl.DataFrame({"order_id": ["A"], "amount": pl.Series([1.5], dtype=pl.Float32)}), "lose cents"),
         (b"PAR1 and no more", "cut or damaged"),
     ],
 )

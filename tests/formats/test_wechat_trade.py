@@ -72,6 +72,11 @@ def test_a_revoked_payment_is_a_refund_and_an_unknown_state_is_kept(read):
     ]
 
 
+def test_a_refund_that_failed_moved_no_money(read):
+    rows = [REFUND | {"退款状态": state} for state in ("FAIL", "PROCESSING")]
+    assert read(wechat_bill(rows), ["status"]) == [("failed",), ("succeeded",)]
+
+
 def test_merchant_text_never_splits_a_row(read):
     goods = 'a\\ b \\"c" \\` \u2028 \x85 \x0c 总交易单数'
     assert read(wechat_bill([PAYMENT | {"商品名称": goods}, REFUND])) == AS_ENTRIES
@@ -116,6 +121,7 @@ def test_a_bill_cut_anywhere_is_refused_unless_all_that_it_lost_says_nothing(rea
         ("\r\n".join(line for n, line in enumerate(BILL.split("\r\n")) if n != 2), 4, "总交易单数 as 2"),
         (BILL + BILL.lstrip("\ufeff"), 6, "rows follow the summary"),
         (BILL[: BILL.index("总交易单数")], 3, "it is cut"),
+        (wechat_bill([PAYMENT | {"occurred_at": "2026-12-02 00:00:00"}]), 2, "not the bill of"),
         (wechat_bill([PAYMENT], on=2), 2, "not the bill of 2026-12-01"),
         (wechat_bill([PAYMENT, REFUND | {"商户号": "7"}]), 3, "not the bill of account"),
         (wechat_bill([PAYMENT | {"商品名称": "a,b"}]), 2, "where an amount"),

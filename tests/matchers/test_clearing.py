@@ -104,10 +104,18 @@ def test_a_shorter_lookback_undoes_a_pair_on_both_its_days(shop, first):
     assert (shop.open(), shop.sql("from matches")) == (["missing_channel", "missing_local"], [])
 
 
-def test_a_pair_repeated_on_the_next_day_never_counts_twice(shop):
+def test_a_record_overwritten_by_a_second_payment_days_later_backs_only_one(shop):
+    second = pay("B", "O-A", id=A["id"])
     shop.reconcile([A], [A], on=1)
-    shop.reconcile([A], [A], on=2)
-    assert shop.open("business_date, category") == [(day(2), "duplicate_channel")]
+    shop.reconcile([second], [second], on=9)
+    assert shop.open("channel_txn_id, category") == [("A", "duplicate_payment")]
+
+
+@pytest.mark.parametrize("on", [2, 30])
+def test_a_pair_repeated_on_another_day_never_counts_twice(shop, on):
+    shop.reconcile([A], [A], on=1)
+    shop.reconcile([A], [A], on=on)
+    assert shop.open("business_date, category") == [(day(on), "duplicate_channel")]
     assert shop.sql("select sum(matched) from days") == [(1,)]
 
 

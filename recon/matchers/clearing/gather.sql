@@ -39,18 +39,17 @@ from (
 ) stretch
 where keys.ref = stretch.ref and keys.name = stretch.name;
 
--- The passes get the leftovers, the clean rows that come again within the grace period, and
--- whatever is connected to those. Any other touched row goes back to being a twin.
+-- The passes get the leftovers, the twins that come again (as reach.py finds them), and whatever is
+-- connected to those. Any other touched row goes back to being a twin.
 create table rows as
 with recursive seeds as (
     select ref from fetched where is_leftover
     union
     select ref
-    from keys
+    from (select *, if(name = 'order_id', getvariable('grace'), getvariable('lookback_days')) as days from keys)
     where span > 0 and (side = 'bill' or name = 'id')
     qualify count(*) over (
-        partition by name, key, side order by business_date
-        range between getvariable('grace') preceding and getvariable('grace') following
+        partition by name, key, side order by business_date range between days preceding and days following
     ) > count(*) over (partition by name, key, side, business_date)
 ),
 reached (name, key) as (

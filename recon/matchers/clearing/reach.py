@@ -3,6 +3,7 @@
 Finding too many rows is harmless, because gather.sql decides by their text.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -21,15 +22,12 @@ from recon.store.key_index import (
     Key,
     Rows,
     hashed,
-    meetings,
 )
 
 Keys = dict[Key, list[Hashes]]
 Found = dict[tuple[date, Side], Rows]
 
 _NO_ROWS: Rows = np.empty(0, np.int32)
-# Between them, these show every clean pair that another day has too.
-_REPEATED_KEYS: dict[Side, tuple[Key, ...]] = {"bill": ("channel_txn_id", "order_id"), "local": ("id",)}
 _TOUCHED = pl.Schema(
     {"business_date": pl.Date, "side": pl.String, "row_no": pl.Int32, "is_leftover": pl.Boolean}
 )
@@ -69,17 +67,18 @@ def reach(calendar: Calendar) -> Reach:
 
 
 def _seeds(calendar: Calendar, leftovers: dict[date, pl.DataFrame]) -> Found:
-    """The changed days' crowded leftovers, their repeats, and their rows that other days' leftovers name."""
+    """The changed days' crowded leftovers, their rows that other days' leftovers name, and repeats."""
     nearby = calendar.near(calendar.changed, calendar.scope.lookback_days)
     others = [day for day in nearby if day not in leftovers]
     open_keys = _sorted([_stored_keys(calendar, table, others) for table in _KEY_COLUMNS])
-    seeds: Found = {}
+    seeds: defaultdict[tuple[date, Side], list[Rows]] = defaultdict(list)
     for day, links in leftovers.items():
         crowded = links.filter(is_crowded(calendar, day, links))
         for side in SIDES:
-            named = _find(calendar, day, side, open_keys)
-            seeds[day, side] = np.concatenate([_rows(crowded, side), named, *_repeats(calendar, day, side)])
-    return seeds
+            seeds[day, side] += [_rows(crowded, side), _find(calendar, day, side, open_keys)]
+        for other, side, rows in _repeats(calendar, day):
+            seeds[other, side].append(rows)
+    return {place: np.concatenate(rows) for place, rows in seeds.items()}
 
 
 def _lone(day: date, links: pl.DataFrame, found: Found) -> pl.DataFrame:
@@ -116,13 +115,25 @@ def _spread(calendar: Calendar, seeds: Found, asked: dict[date, Keys]) -> Found:
         asked = {}
 
 
-def _repeats(calendar: Calendar, day: date, side: Side) -> Iterator[Rows]:
-    for other in calendar.near([day], calendar.scope.longest_grace_days):
+def _repeats(calendar: Calendar, day: date) -> Iterator[tuple[date, Side, Rows]]:
+    """Other days' rows that have one of this day's ids or orders, which two twins would hide."""
+    scope = calendar.scope
+    watched: tuple[tuple[Side, Key, int], ...] = (
+        ("bill", "channel_txn_id", scope.lookback_days),
+        ("local", "id", scope.lookback_days),
+        # An order often has clean rows on several days, and they rarely bear on each other.
+        ("bill", "order_id", scope.longest_grace_days),
+    )
+    for side, key, days in watched:
         # Two changed days need to meet only once.
-        if other != day and not (other < day and other in calendar.changed):
-            ours, theirs = calendar.index(day, side), calendar.index(other, side)
-            for key in _REPEATED_KEYS[side]:
-                yield from (rows for rows, _ in meetings(ours.ordered(key), theirs.ordered(key)))
+        others = [
+            other for other in calendar.near([day], days) if other > day or other not in calendar.changed
+        ]
+        if others:
+            found = calendar.index(day, side).shared_with(
+                key, [calendar.index(other, side) for other in others]
+            )
+            yield from ((other, side, rows) for other, rows in zip(others, found, strict=True))
 
 
 def _stored_keys(calendar: Calendar, table: Table, days: Sequence[date]) -> Keys:
