@@ -10,8 +10,8 @@ for _name, _value in {
     "POLARS_MAX_THREADS": THREADS,
     "POLARS_CSV_CHUNK_PREFETCH_LIMIT": 2,
     "POLARS_INFLIGHT_SINK_MORSEL_LIMIT": 2,
-    # With one arena, batches reuse each other's memory instead of asking the kernel for more.
-    "_RJEM_MALLOC_CONF": "narenas:1",
+    # Let batches reuse each other's memory instead of asking the kernel for more.
+    "_RJEM_MALLOC_CONF": "narenas:1,dirty_decay_ms:3000",
     # Recon does no linear algebra.
     "OPENBLAS_NUM_THREADS": 1,
 }.items():
