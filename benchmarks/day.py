@@ -185,11 +185,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=10_000_000)
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--earlier-days", type=int, default=7)
+    parser.add_argument("--earlier-days", type=int, default=35)
     parser.add_argument(
         "--parts", nargs="*", choices=PARTS, default=PARTS, help="what to time beside `recon run`"
     )
-    parser.add_argument("--folder", type=Path, help="where to work; it needs 25 GB")
+    parser.add_argument("--folder", type=Path, help="where to work; it needs 70 GB, or 15 without earlier_days")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=arguments.folder) as folder:
         bench = Bench(Path(folder).resolve(), arguments.rows)
