@@ -189,7 +189,9 @@ def main() -> None:
     parser.add_argument(
         "--parts", nargs="*", choices=PARTS, default=PARTS, help="what to time beside `recon run`"
     )
-    parser.add_argument("--folder", type=Path, help="where to work; it needs 70 GB, or 15 without earlier_days")
+    parser.add_argument(
+        "--folder", type=Path, help="where to work; it needs 70 GB, or 15 without earlier_days"
+    )
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=arguments.folder) as folder:
         bench = Bench(Path(folder).resolve(), arguments.rows)

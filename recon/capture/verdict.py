@@ -9,7 +9,7 @@ from recon.model.kinds import KINDS, TOTALLED, Kind, Side
 
 def judged(day: Day, snapshots: dict[Side, Snapshot]) -> Day:
     """The day as it stands with these snapshots. Its results are left as they were."""
-    verdict, reason = verdict_on(snapshots)
+    verdict, reason = verdict_on(day.but(snapshots=snapshots))
     after = day.but(snapshots=snapshots, captures=day.captures + 1, reason=reason)
     content = digest([snapshot.content for _, snapshot in sorted(snapshots.items())])
     if content != day.content and all(snapshot.verdict != "waiting" for snapshot in snapshots.values()):
@@ -19,14 +19,15 @@ def judged(day: Day, snapshots: dict[Side, Snapshot]) -> Day:
     return after.but(status="matched" if day.status == "matched" and after.inputs == day.inputs else "ready")
 
 
-def verdict_on(snapshots: Mapping[Side, Snapshot]) -> tuple[Verdict, str | None]:
+def verdict_on(day: Day) -> tuple[Verdict, str | None]:
+    snapshots = day.snapshots
     if not snapshots:
         return "waiting", "nothing has been captured"
     reasons = "; ".join(f"{side}: {s.reason}" for side, s in sorted(snapshots.items()) if s.reason)
     verdicts = {snapshot.verdict for snapshot in snapshots.values()}
     if verdicts != {"complete"}:
         return "incomplete" if "incomplete" in verdicts else "waiting", reasons
-    reason = _awaited("bill", snapshots, "local") or _awaited("local", snapshots, "bill")
+    reason = _awaited(day, "bill", "local") or _awaited(day, "local", "bill")
     return ("waiting", reason) if reason else ("complete", None)
 
 
@@ -35,14 +36,16 @@ def uncovered_kinds(snapshots: Mapping[Side, Snapshot]) -> tuple[Kind, ...]:
     return tuple(kind for kind in KINDS if any(kind not in covers for covers in partial))
 
 
-def _awaited(side: Side, snapshots: Mapping[Side, Snapshot], other: Side) -> str | None:
+def _awaited(day: Day, side: Side, other: Side) -> str | None:
     """A bill of payments alone is no evidence that there were no refunds."""
-    covers, theirs = snapshots[side].covers, snapshots[other].entries
-    if covers is not None and theirs:
-        for total in theirs.totals:
-            if total.status == "succeeded" and total.kind not in covers + TOTALLED:
+    covers = day.snapshots[side].covers
+    witnesses = {
+        f"the {other} side": day.snapshots[other].entries,
+        "its earlier version": day.matching.entries[side] if day.matching else None,
+    }
+    for witness, entries in witnesses.items():
+        for total in entries.totals if entries else ():
+            if covers is not None and total.status == "succeeded" and total.kind not in covers + TOTALLED:
                 listed = " and ".join(covers)
-                return (
-                    f"{side}: its files list only {listed} rows, and the {other} side has {total.kind} rows"
-                )
+                return f"{side}: its files list only {listed} rows, and {witness} has {total.kind} rows"
     return None

@@ -48,7 +48,7 @@ def match(run: Run, scope: Scope, business_date: date, *, again: bool = False) -
         if not day.snapshots:
             return run.change_day(lease, day, lambda now: verdict.judged(now, {}))
         # Whoever called may have skipped the gate.
-        if verdict.verdict_on(day.snapshots)[0] != "complete":
+        if verdict.verdict_on(day)[0] != "complete":
             return day
         if any(day.snapshots[side].source != Feed(run.workspace, scope, side).key for side in SIDES):
             reason = "its sources' settings have changed since it was captured; run it in full"

@@ -255,6 +255,13 @@ def test_parts_may_share_a_manifest_and_leave_the_inbox_one_by_one(shop):
         path.unlink()
 
 
+def test_one_reissued_part_does_not_clear_the_other_parts_differences(shop):
+    shop.reconcile(ROWS, ROWS[:2])
+    shop.file("bill").write_text(wechat_bill(ROWS[:2], header=SUCCESS))
+    assert "its earlier version has refund rows" in shop.run()[0].reason
+    assert shop.open("category, kind") == [("missing_local", "refund")]
+
+
 def test_archived_files_do_not_stand_in_for_another_path(shop):
     shop.reconcile(ROWS, ROWS)
     config = shop.root / "recon.toml"
