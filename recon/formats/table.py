@@ -56,7 +56,9 @@ def read(path: Path, expected: Expected) -> Iterator[pl.DataFrame]:
         yield (read := _entries(cells, names, expected))
         if read.height:
             net, last = net + int(read["amount"].cast(pl.Int128).sum()), read.row(-1, named=True)
-    if last and net == 2 * last["amount"] != 0 and not any(last[column] for column in IDS):
+    # A row of totals would have no kind, status or time either.
+    is_bare = last and not any(last[c] for c in (*IDS, "kind", "status", "occurred_at") if c in names)
+    if last and is_bare and net == 2 * last["amount"] != 0:
         raise IncompleteError(
             f"the last row has no id, and is the sum of the others; {_NO_TOTALS}", last["line"]
         )

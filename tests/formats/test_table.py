@@ -76,6 +76,10 @@ def test_each_row_has_its_own_currencys_decimals(read):
     assert read(text, show=("amount", "fee")) == [(5550, None), (1234, None), (150, -10)]
 
 
+def test_a_real_row_without_ids_may_happen_to_equal_the_others(read):
+    assert read("order_id,amount,status\nA,1,succeeded\n,1,succeeded\n", show=["amount"]) == [(100,)] * 2
+
+
 def test_a_placeholder_is_no_channel_id(read):
     assert read("channel_txn_id,amount\n-,1\n0,1\nN/A,2\nT,1\n", show=["channel_txn_id"]) == [(None,)] * 3 + [
         ("T",)
