@@ -133,7 +133,6 @@ def _reasons(days: list[Day]) -> str:
         f"{day.scope} {day.business_date} is {day.status}: {day.reason or 'it has not been matched'}"
         for day in days
     ]
-    return "\n".join(
-        lines[:_LISTED_REASONS]
-        + [f"and {len(lines) - _LISTED_REASONS} more"] * (len(lines) > _LISTED_REASONS)
-    )
+    if len(lines) > _LISTED_REASONS:
+        lines[_LISTED_REASONS:] = [f"and {len(lines) - _LISTED_REASONS} more"]
+    return "\n".join(lines)

@@ -125,7 +125,7 @@ def _parquet_cells(
     for name in (names[column] for column in IDS if column in names):
         if schema[name].is_float():
             raise IncompleteError(f"{name} holds floating-point numbers, which damage ids; write it as text")
-    for name in (name for name in names.values() if schema[name] == pl.Float32):
+    if name := next((name for name in names.values() if schema[name] == pl.Float32), ""):
         raise IncompleteError(f"{name} holds 32-bit floating-point numbers, which lose cents; write decimals")
     if schema[names["amount"]].is_numeric():
         dialect = dialect.model_copy(update={"decimal_mark": "."})

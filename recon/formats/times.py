@@ -21,7 +21,8 @@ def read(text: pl.Series, timezone: str, date_order: str | None) -> pl.Series:
         if local.null_count() == text.null_count():
             return _in_utc(local, timezone)
     instants = _any_spelling(text, timezone, date_order or "day-first")
-    if date_order or instants.is_empty():
+    # Only a date that begins with its day or month has a second reading.
+    if date_order or not text.str.normalize("NFKC").str.contains(r"^\s*\d{1,2}\D").any():
         return instants
     other = _any_spelling(text, timezone, "month-first")
     return pl.select(pl.when((instants == other).fill_null(True)).then(instants.fill_null(other))).to_series()

@@ -39,6 +39,11 @@ class Entries(Record):
     def rows(self) -> int:
         return sum(total.count for total in self.totals)
 
+    @property
+    def amount(self) -> int:
+        """Of every row, whatever its currency and status: a checksum, and not money."""
+        return sum(total.amount for total in self.totals)
+
     def moved(self, currency: str) -> int:
         """The net money that the succeeded rows moved in one currency."""
         return sum(t.amount for t in self.totals if (t.currency, t.status) == (currency, "succeeded"))

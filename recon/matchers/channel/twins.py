@@ -174,9 +174,8 @@ def _check_conserved(result: Split, column: str, entries: Entries, amounts: Valu
     seen = np.zeros(entries.rows, np.bool_)
     seen[twins] = seen[others] = True
     rows, amount = len(twins) + len(others), result.twin_amount + int(amounts[others].sum())
-    captured = sum(total.amount for total in entries.totals)
-    if not seen.all() or (rows, amount) != (entries.rows, captured):
+    if not seen.all() or (rows, amount) != (entries.rows, entries.amount):
         raise ConservationError(
-            f"{entries.path} was captured with {entries.rows} rows and {captured} minor units, "
+            f"{entries.path} was captured with {entries.rows} rows and {entries.amount} minor units, "
             f"but matching accounts for {rows} and {amount}"
         )

@@ -115,10 +115,9 @@ def _check_conserved(day: str, matching: Matching, sums: dict[str, Any]) -> None
     for side, entries in matching.entries.items():
         rows = matching.twin_count + sums[f"{side}_rows"] + sums[f"ruled_{side}_rows"]
         amount = matching.twin_amount + sums[f"{side}_amount"] + sums[f"ruled_{side}_amount"]
-        captured = sum(total.amount for total in entries.totals)
-        if (rows, amount) != (entries.rows, captured):
+        if (rows, amount) != (entries.rows, entries.amount):
             raise ConservationError(
-                f"{day}: the {side} side has {entries.rows} rows and {captured} minor units, "
+                f"{day}: the {side} side has {entries.rows} rows and {entries.amount} minor units, "
                 f"but its outcomes have {rows} and {amount}"
             )
     if sums["ruled_twice"] or sums["bill_twins"] != sums["local_twins"]:
