@@ -13,7 +13,7 @@ from recon.formats.contract import Expected
 from recon.model.day import Total
 from recon.model.errors import IncompleteError
 from recon.model.money import to_major
-from recon.model.source import Settings
+from recon.model.settings import Settings
 
 MAX_BYTES = 1 << 20
 

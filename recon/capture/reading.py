@@ -1,8 +1,6 @@
 """Read a delivery into entries, applying every proof that it offers."""
 
-import csv
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -10,30 +8,14 @@ from pathlib import Path
 import polars as pl
 
 from recon import formats
-from recon.capture import unpack
 from recon.capture.folder import Arrival, Delivery
 from recon.capture.manifest import Manifest, Proof
-from recon.formats.contract import Expected
-from recon.model.errors import IncompleteError
+from recon.formats import parts, unpack
+from recon.formats.contract import Expected, Part, naming
+from recon.model.errors import IncompleteError, NotArrivedError
 from recon.model.kinds import Kind
 from recon.model.source import Source
 from recon.store.entries import Tally
-
-
-class NotArrivedError(Exception):
-    """Something that the delivery needs has yet to come."""
-
-
-@contextmanager
-def naming(name: str) -> Iterator[None]:
-    """Formats know lines and causes. This adds the file."""
-    try:
-        yield
-    except IncompleteError as error:
-        raise error.in_file(name) from error
-    except (ValueError, ArithmeticError, csv.Error, pl.exceptions.PolarsError) as error:
-        # No file, however strange, may stop the other days of a run.
-        raise IncompleteError(f"it cannot be read ({error!r})", file=name) from error
 
 
 @dataclass(frozen=True)
@@ -68,7 +50,7 @@ class Reading:
         scratch: Path,
         sha256: Callable[[Arrival], str],
     ) -> None:
-        self._format, self._expected = formats.load(source.format), expected
+        self._format, self._expected = formats.load(source.format), replace(expected, scratch=scratch)
         self._manifest = _manifest(delivery, source, expected)
         files = []
         for arrival in delivery.files:
@@ -78,49 +60,47 @@ class Reading:
         self.files = list(self._proofs) or _distinct(files)
         if self._manifest and len(self.files) > 1 and (self._manifest.sha256 or self._manifest.sha1):
             raise IncompleteError("the manifest has one digest for several files; list them under `files`")
-        self._paths, coverage = {}, []
+        self.parts: dict[Part, File] = {}
         for file in self.files:
             with naming(file.name):
                 self._proof_of(file).check_digests(file.digests)
-                self._paths[file] = unpack.decoded(file.plain, source.encoding, scratch)
-                coverage.append(self._format.covers(self._paths[file], expected))
-        self.covers = _covered(self.files, coverage, listed=bool(self._proofs))
+            self.parts |= dict.fromkeys(parts.of(file.name, file.plain, self._format, self._expected), file)
+        self.covers = None if self._format.read_parts else self._coverage()
 
     def batches(self) -> Iterator[pl.DataFrame]:
-        names = pl.Enum([file.name for file in self.files])
-        everything = Tally()
+        names = pl.Enum([part.name for part in self.parts])
+        tallies = {file: Tally() for file in self.files}
         # A manifest speaks of the whole file, and `where` keeps only some of its rows.
+        is_counted = bool(self._manifest and self._manifest.states_totals)
         is_filtered = bool(self._expected.dialect.where)
-        for file in self.files:
-            own = Tally()
-            tallies = (own, everything) if self._manifest else ()
+        for part, batch in parts.read(list(self.parts), self._format, self._expected):
+            if is_counted and not is_filtered:
+                tallies[self.parts[part]].add(batch)
+            yield batch.with_columns(file=pl.lit(part.name, names))
+        if is_counted and is_filtered:
+            for part, batch in parts.read(list(self.parts), self._format, _unfiltered(self._expected)):
+                tallies[self.parts[part]].add(batch)
+        for file, tally in tallies.items():
             with naming(file.name):
-                for batch in self._format.read(self._paths[file], self._expected):
-                    _count(batch, () if is_filtered else tallies)
-                    yield batch.with_columns(file=pl.lit(file.name, names))
-                if is_filtered and self._manifest and self._manifest.states_totals:
-                    for batch in self._format.read(self._paths[file], _unfiltered(self._expected)):
-                        _count(batch, tallies)
-                self._proof_of(file).check_totals(own.totals())
+                self._proof_of(file).check_totals(tally.totals())
         if self._manifest:
             with naming(", ".join(file.name for file in self.files)):
-                self._manifest.check_totals(everything.totals())
+                self._manifest.check_totals([total for tally in tallies.values() for total in tally.totals()])
 
     def notes(self) -> tuple[str, ...]:
-        return tuple(
-            dict.fromkeys(
-                note for path in self._paths.values() for note in self._format.notes(path, self._expected)
-            )
-        )
+        notes = self._format.notes or (lambda *_: [])
+        return tuple(dict.fromkeys(note for part in self.parts for note in notes(part.path, self._expected)))
+
+    def _coverage(self) -> tuple[Kind, ...] | None:
+        coverage = []
+        for part in self.parts:
+            with naming(part.name):
+                coverage.append(self._format.covers(part.path, self._expected))
+        return _covered(list(self.parts), coverage, listed=bool(self._proofs or self._format.statements))
 
     def _proof_of(self, file: File) -> Proof:
         is_all = self._manifest and not self._proofs and len(self.files) == 1
         return self._proofs.get(file) or (is_all and self._manifest) or Proof()
-
-
-def _count(batch: pl.DataFrame, tallies: Sequence[Tally]) -> None:
-    for tally in tallies:
-        tally.add(batch)
 
 
 def _unfiltered(expected: Expected) -> Expected:
@@ -167,7 +147,7 @@ def _distinct(files: list[File]) -> list[File]:
 
 
 def _covered(
-    files: list[File], coverage: list[tuple[Kind, ...] | None], *, listed: bool
+    files: list[Part], coverage: list[tuple[Kind, ...] | None], *, listed: bool
 ) -> tuple[Kind, ...] | None:
     kinds = [kind for covered in coverage for kind in covered or ()]
     is_whole = None in coverage

@@ -9,11 +9,11 @@ from tempfile import TemporaryDirectory
 
 from recon.capture.feed import Feed
 from recon.capture.folder import Arrival, Delivery
-from recon.capture.reading import NotArrivedError, Reading
+from recon.capture.reading import Reading
 from recon.formats.contract import Expected
 from recon.model.day import RawFile, Snapshot, Verdict
 from recon.model.digest import digest
-from recon.model.errors import IncompleteError
+from recon.model.errors import IncompleteError, NotArrivedError
 from recon.model.progress import Progress
 from recon.store import entries
 from recon.store.run import Run
@@ -85,7 +85,7 @@ class Capture:
                 reading = Reading(
                     delivery, feed.source, expected, Path(folder), lambda f: copies[f].result().sha256
                 )
-                names = [file.name for file in reading.files]
+                names = [part.name for part in reading.parts]
                 written = entries.write(lake, self.day, feed.side, names, reading.batches())
             except (NotArrivedError, IncompleteError) as error:
                 verdict: Verdict = "waiting" if isinstance(error, NotArrivedError) else "incomplete"

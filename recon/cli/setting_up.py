@@ -66,31 +66,28 @@ def doctor(*, as_json: bool) -> int:
 
 @click.command()
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@click.option(
-    "--format", "format_name", type=click.Choice(formats.NAMES), help="[default: recognised from the header]"
-)
+@click.option("--format", "format_name", metavar="NAME", help="[default: recognised from the header]")
 @click.option("--currency", help="For a table that has no currency column.")
-@click.option("--encoding", default="utf-8", show_default=True)
+@click.option("--encoding", help="[default: recognised]")
 @options.json_option
 def inspect(
-    *, file: Path, format_name: str | None, currency: str | None, encoding: str, as_json: bool
+    *, file: Path, format_name: str | None, currency: str | None, encoding: str | None, as_json: bool
 ) -> int:
     """Read one file, with no workspace. Exits 3 if it is not complete."""
     from recon.cli.output import money, print_json, print_table, progress_bars, say
     from recon.formats.contract import Expected
+    from recon.model.dialect import Dialect, known_encoding
     from recon.model.money import known_currency
-    from recon.model.source import known_encoding
     from recon.pipeline.inspection import inspect_file
 
     try:
-        encoding, expected = (
-            known_encoding(encoding),
-            Expected(currency=currency and known_currency(currency)),
-        )
+        format_name = format_name and formats.check_name(format_name)
+        dialect = Dialect(encoding=encoding and known_encoding(encoding))
+        expected = Expected(currency=currency and known_currency(currency), dialect=dialect)
     except ValueError as error:
         raise UsageError(str(error)) from None
     with progress_bars() as progress, progress(file.name, None):
-        found = inspect_file(file, format_name, encoding, expected)
+        found = inspect_file(file, format_name, expected)
     sums: dict[tuple[str, str], Counter[str]] = {}
     for total in found.totals:
         sums.setdefault((total.currency, total.kind), Counter()).update(

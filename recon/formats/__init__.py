@@ -1,14 +1,47 @@
 """One module per bill format. Each turns a file into batches of entries, or refuses it."""
 
+from functools import cache
 from importlib import import_module
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
+
+from recon.model.errors import UsageError
 
 if TYPE_CHECKING:
+    from importlib.metadata import EntryPoints
+
     from recon.formats.contract import Format
 
 # `table` is last because it recognises the most. Modules load on use, which keeps the CLI quick.
-NAMES = ("wechat_trade", "table")
+BUILT_IN = (
+    "wechat_trade",
+    "table",
+)
+
+
+def names() -> tuple[str, ...]:
+    """In the order in which they are tried on an unknown file."""
+    return (*BUILT_IN[:-1], *sorted(_plugins().names - set(BUILT_IN)), BUILT_IN[-1])
+
+
+def check_name(name: str) -> str:
+    if name not in BUILT_IN and name not in names():
+        raise ValueError(f"{name!r} is not one of {', '.join(names())}")
+    return name
 
 
 def load(name: str) -> "Format":
-    return cast("Format", import_module(f"{__name__}.{name}"))
+    from recon.formats.contract import Format
+
+    if name in BUILT_IN:
+        return Format.of(import_module(f"{__name__}.{name}"))
+    try:
+        return Format.of(_plugins()[name].load())
+    except Exception as error:
+        raise UsageError(f"the format {name} cannot be loaded from its package: {error!r}") from error
+
+
+@cache
+def _plugins() -> "EntryPoints":
+    from importlib.metadata import entry_points
+
+    return entry_points(group="recon.formats")

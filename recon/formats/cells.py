@@ -8,10 +8,10 @@ from typing import Self
 import polars as pl
 
 from recon.formats import amounts, times
+from recon.model.dialect import Dialect
 from recon.model.entry import CURRENCY
 from recon.model.errors import IncompleteError
 from recon.model.money import EXPONENTS
-from recon.model.source import Dialect
 
 Converter = Callable[[pl.Series], pl.Series]
 

@@ -12,8 +12,8 @@ from typing import Literal
 import polars as pl
 
 from recon.formats.cells import Cells
+from recon.model.dialect import Dialect
 from recon.model.errors import IncompleteError
-from recon.model.source import Dialect
 
 BATCH_ROWS = 200_000
 HEAD_BYTES = 64 * 1024

@@ -11,10 +11,10 @@ from recon.formats import delimited
 from recon.formats.cells import Cells
 from recon.formats.contract import Expected
 from recon.formats.delimited import Header
+from recon.model.dialect import Column, Dialect
 from recon.model.entry import CURRENCY, KIND, STATUS, entries
 from recon.model.errors import IncompleteError
 from recon.model.kinds import INCOMING, OUTGOING, REFUNDS
-from recon.model.source import Column, Dialect
 
 COLUMNS: tuple[Column, ...] = get_args(Column)
 _TOTAL_LABEL = re.compile(r"((grand|sub)?totals?|sum|[合总小]计|汇总)(amount|金额)?([:(].*)?")

@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import datetime, time, timedelta
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
-from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from recon.formats import delimited
+from recon.formats import delimited, proofs
 from recon.formats.cells import Cells
 from recon.formats.contract import Expected
 from recon.formats.delimited import Header
@@ -19,8 +17,6 @@ from recon.model.kinds import Kind
 from recon.model.money import to_major
 
 TIMEZONE = "Asia/Shanghai"
-# A payment in the last moments of a day can be on the next day's bill.
-CLOCK_SLACK = timedelta(minutes=1)
 
 # Each field with its current name first, then its legacy ones.
 COLUMNS = {
@@ -86,8 +82,10 @@ def read(path: Path, expected: Expected) -> Iterator[pl.DataFrame]:
             found[field] += to_major(int(column.cast(pl.Int128).sum()), currencies[0])
         found[COUNT] += len(currencies)
         instants = cells.instants(names["time"], TIMEZONE)
-        _check_day(cells, names["time"], instants, expected)
-        _check_account(cells, names, expected)
+        proofs.check_day(cells, names["time"], instants, expected, TIMEZONE)
+        proofs.check_row_accounts(
+            cells, expected, *(names[f] for f in ("account", "sub_account") if f in names)
+        )
         yield _entries(cells, names, money).with_columns(currency=currencies, occurred_at=instants)
     _check_summary(summary, summary_lines, found)
 
@@ -177,23 +175,6 @@ def _entries(cells: Cells, names: dict[str, str], money: dict[str, pl.Series]) -
         settled_amount=signed(money["paid_settled"], refunded_settled),
         fee=money["fee"],
     )
-
-
-def _check_day(cells: Cells, column: str, instants: pl.Series, expected: Expected) -> None:
-    cells.refuse(instants.is_null(), column, "where the time belongs")
-    if day := expected.business_date:
-        start = datetime.combine(day, time(), ZoneInfo(TIMEZONE)).astimezone(ZoneInfo("UTC"))
-        inside = instants.is_between(start - CLOCK_SLACK, start + timedelta(days=1), closed="left")
-        cells.refuse(~inside, column, f"so this is not the bill of {day}")
-
-
-def _check_account(cells: Cells, names: dict[str, str], expected: Expected) -> None:
-    if account := expected.account:
-        is_ours = pl.Series([False])
-        for field in ("account", "sub_account"):
-            if field in names and not is_ours.all():
-                is_ours = cells.among(names[field], [account]) | is_ours
-        cells.refuse(~is_ours, names["account"], f"so this is not the bill of account {account}")
 
 
 def _check_summary(summary: dict[str, str], lines: list[int], found: dict[str, Decimal]) -> None:

@@ -21,6 +21,10 @@ ENTRY = pl.Schema(
         "order_id": pl.String(),
         "refund_id": pl.String(),
         "channel_txn_id": pl.String(),
+        # A second id by which the merchant may know a bill row, such as Stripe's payment intent.
+        "alias_id": pl.String(),
+        # Only on a platform's shared source.
+        "sub_account": pl.String(),
         "currency": CURRENCY,
         "amount": pl.Int64(),
         "fee": pl.Int64(),

@@ -15,10 +15,22 @@ class IncompleteError(ReconError):
     def __init__(self, cause: str, line: int | None = None, file: str | None = None) -> None:
         place = ", ".join(filter(None, [file, f"line {line}" if line else None]))
         super().__init__(f"{place}: {cause}" if place else cause)
-        self.cause, self.line = cause, line
+        self.cause, self.line, self.file = cause, line, file
 
     def in_file(self, name: str) -> "IncompleteError":
-        return IncompleteError(self.cause, self.line, name)
+        return IncompleteError(self.cause, self.line, self.file or name)
+
+
+class RefusedError(IncompleteError):
+    """A server turned the request down, or its reply cannot be trusted. Asking again will not help."""
+
+
+class NotArrivedError(ReconError):
+    """Something that the day needs has yet to come."""
+
+
+class UnreachableError(NotArrivedError):
+    """A server gave no answer, or failed in a way that may pass."""
 
 
 class ConservationError(ReconError):

@@ -17,6 +17,8 @@ Kind = Literal[
     "refund_reversal",
     "chargeback_reversal",
     "transfer_reversal",
+    "credit",
+    "debit",
     "fee",
     "payout",
     "adjustment",
@@ -25,8 +27,14 @@ Kind = Literal[
 KINDS: tuple[Kind, ...] = get_args(Kind)
 
 # Money into the merchant's account is positive. Other kinds keep the sign they were written with.
-INCOMING: tuple[Kind, ...] = ("payment", "refund_reversal", "chargeback_reversal", "transfer_reversal")
-OUTGOING: tuple[Kind, ...] = ("payment_reversal", "refund", "chargeback", "transfer")
+INCOMING: tuple[Kind, ...] = (
+    "payment",
+    "refund_reversal",
+    "chargeback_reversal",
+    "transfer_reversal",
+    "credit",
+)
+OUTGOING: tuple[Kind, ...] = ("payment_reversal", "refund", "chargeback", "transfer", "debit")
 
 REFUNDS: tuple[Kind, ...] = ("refund", "refund_reversal")
 

@@ -11,7 +11,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 from recon.model.digest import digest
 from recon.model.kinds import KINDS, Kind, Side
 from recon.model.money import known_currency, to_minor
-from recon.model.source import Settings, Source
+from recon.model.settings import Settings
+from recon.model.source import Source
 
 DEFAULT_GRACE_DAYS = 1
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}

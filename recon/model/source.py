@@ -1,38 +1,12 @@
 """A source as `recon.toml` describes it."""
 
-import codecs
 from datetime import date
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    field_validator,
-    model_validator,
-)
+from pydantic import AfterValidator, Field, model_validator
 
-from recon.model.kinds import Kind, Status
-
-Column = Literal[
-    "id",
-    "kind",
-    "order_id",
-    "refund_id",
-    "channel_txn_id",
-    "status",
-    "amount",
-    "fee",
-    "currency",
-    "order_amount",
-    "occurred_at",
-]
-
-
-class Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+from recon.model.dialect import Dialect
+from recon.model.settings import Variable
 
 
 def _dated(pattern: str) -> str:
@@ -47,51 +21,39 @@ def _dated(pattern: str) -> str:
     return pattern
 
 
-def known_encoding(name: str) -> str:
-    try:
-        "a".encode(name)
-    except LookupError:
-        raise ValueError(f"{name!r} is not an encoding; try gb18030 or utf-16") from None
-    return codecs.lookup(name).name
-
-
 DatedPath = Annotated[str, AfterValidator(_dated)]
-OneOrMore = Annotated[
-    tuple[str, ...],
-    BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value]),
-    Field(min_length=1),
-]
 
 
-class Dialect(Settings):
-    """How a table names and writes its values."""
+class Login(Dialect):
+    """How to reach an sftp:// or s3:// path. Files are relative to the workspace."""
 
-    columns: dict[Column, str] = {}
-    kinds: dict[Kind, OneOrMore] = {}
-    statuses: dict[Status, OneOrMore] = {}
-    where: dict[str, OneOrMore] = {}
-    amount_unit: Literal["major", "minor"] = "major"
-    decimal_mark: Literal[".", ","] | None = None
-    date_order: Literal["day-first", "month-first"] | None = None
-
-    @field_validator("kinds", "statuses")
-    @classmethod
-    def _one_meaning_each(cls, words: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
-        meanings: dict[str, str] = {}
-        for meaning, spellings in words.items():
-            for spelling in spellings:
-                other = meanings.setdefault(spelling.strip().lower(), meaning)
-                if other != meaning:
-                    raise ValueError(f"{spelling!r} is given for both {other} and {meaning}")
-        return words
+    known_hosts: str | None = None
+    key_file: str | None = None
+    login_password_env: Variable | None = None
+    """The account's password or, with `key_file`, the key's passphrase."""
+    endpoint_url: str | None = None
+    profile: str | None = None
 
 
-class Source(Dialect):
+class LiveSource(Dialect):
+    """A source that is asked, rather than one that delivers files."""
+
+    reread_days: Annotated[int, Field(ge=0, le=366)] = 3
+    timeout_seconds: Annotated[float, Field(gt=0, le=86_400)] = 30
+
+
+class SqlSource(LiveSource):
+    url_env: Variable
+    query: str
+    watermark: str
+    timeout_seconds: Annotated[float, Field(gt=0, le=86_400)] = 1800
+
+
+class Source(Login):
     format: str
     path: DatedPath
     manifest: DatedPath | None = None
     quiet_seconds: Annotated[int, Field(ge=0)] = 20
-    encoding: Annotated[str, AfterValidator(known_encoding)] = "utf-8"
 
     @model_validator(mode="after")
     def _only_tables_are_mapped(self) -> Self:

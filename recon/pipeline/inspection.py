@@ -1,16 +1,16 @@
 """Read files as a run would, and store nothing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from recon import formats
-from recon.capture import unpack
 from recon.capture.folder import Arrival, Delivery
-from recon.capture.reading import NotArrivedError, Reading, naming
-from recon.formats.contract import Expected
+from recon.capture.reading import Reading
+from recon.formats import parts, unpack
+from recon.formats.contract import Expected, naming
 from recon.model.day import Total
-from recon.model.errors import IncompleteError
+from recon.model.errors import IncompleteError, NotArrivedError
 from recon.model.source import Source
 from recon.store.entries import Tally
 
@@ -29,13 +29,13 @@ class Inspection:
         return sum(total.count for total in self.totals)
 
 
-def inspect_file(path: Path, format_name: str | None, encoding: str, expected: Expected) -> Inspection:
+def inspect_file(path: Path, format_name: str | None, expected: Expected) -> Inspection:
     try:
         with naming(path.name):
-            format_name = format_name or _recognise(path, encoding)
+            format_name = format_name or _recognise(path, expected)
     except IncompleteError as error:
         return Inspection(None, str(error))
-    source = Source(format=format_name, path="{date}", encoding=encoding)
+    source = Source(format=format_name, path="{date}")
     return inspect_delivery(Delivery((Arrival.at(path, path.name),)), source, expected)
 
 
@@ -53,17 +53,19 @@ def inspect_delivery(delivery: Delivery, source: Source, expected: Expected) -> 
         return Inspection(source.format, None, tally.totals(), reading.notes())
 
 
-def _recognise(path: Path, encoding: str) -> str:
+def _recognise(path: Path, expected: Expected) -> str:
     refusals = []
     with TemporaryDirectory() as scratch:
-        plain = unpack.decoded(unpack.gunzipped(path, Path(scratch)), encoding, Path(scratch))
-        for name in formats.NAMES:
+        expected = replace(expected, scratch=Path(scratch))
+        plain = unpack.gunzipped(path, expected.scratch)
+        # Every signature is in ASCII or in text that has to be decoded, so one unpacking serves all.
+        found = parts.of(path.name, plain, formats.load("table"), expected)
+        for name, part in ((name, part) for name in formats.names() for part in found):
             try:
-                formats.load(name).covers(plain, Expected())
+                with naming(part.name):
+                    formats.load(name).covers(part.path, expected)
             except IncompleteError as error:
                 refusals.append(error)
             else:
                 return name
-    raise IncompleteError(
-        f"this is none of {', '.join(formats.NAMES)}: {refusals[-1].cause}", refusals[-1].line
-    )
+    raise IncompleteError(f"this is no format that Recon knows: {refusals[-1].cause}", refusals[-1].line)

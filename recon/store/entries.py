@@ -52,7 +52,13 @@ class Tally:
         self._rows = 0
 
     def add(self, batch: pl.DataFrame) -> None:
-        sums = batch.group_by(_GROUPS).agg(pl.len(), pl.col("amount", "fee").cast(pl.Int128).sum())
+        rows = batch.select(*_GROUPS, count=pl.lit(1, pl.UInt32), amount="amount", fee="fee")
+        if batch["fee_currency"].null_count() < batch.height:
+            # A fee in another currency is summed under that currency.
+            is_foreign = batch["fee_currency"].is_not_null()
+            fees = rows.with_columns(pl.col("count", "amount") * 0, currency=batch["fee_currency"])
+            rows = pl.concat([rows.with_columns(pl.when(~is_foreign).then("fee")), fees.filter(is_foreign)])
+        sums = rows.group_by(_GROUPS).agg(pl.sum("count"), pl.col("amount", "fee").cast(pl.Int128).sum())
         for *group, count, amount, fee in sums.iter_rows():
             before = self._sums.get(tuple(group), (0, 0, 0))
             self._sums[tuple(group)] = (before[0] + count, before[1] + amount, before[2] + fee)

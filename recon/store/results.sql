@@ -2,7 +2,7 @@
 
 create table no_entries (
     file text, line uinteger, kind text, status text,
-    id text, order_id text, refund_id text, channel_txn_id text,
+    id text, order_id text, refund_id text, channel_txn_id text, alias_id text, sub_account text,
     currency text, amount bigint, fee bigint, order_amount bigint,
     settled_amount bigint, settled_currency text, fee_currency text, occurred_at timestamptz
 );

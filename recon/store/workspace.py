@@ -13,10 +13,11 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from recon import formats
+from recon.model.dialect import Column
 from recon.model.errors import UsageError
 from recon.model.kinds import SIDES, Side
 from recon.model.scope import Group, Scope
-from recon.model.source import Column, Source
+from recon.model.source import Source
 
 CONFIG = "recon.toml"
 _KEYS = [*Scope.model_fields, *Source.model_fields, *Group.model_fields, *SIDES, *get_args(Column)]
@@ -84,9 +85,10 @@ def _scopes(document: dict[str, Any], config: Path) -> Iterator[Scope]:
             except ValidationError as error:
                 raise UsageError("\n".join(f"{where}: {_explain(e)}" for e in error.errors())) from None
             for side in SIDES:
-                if (name := scope.source(side).format) not in formats.NAMES:
-                    known = ", ".join(formats.NAMES)
-                    raise UsageError(f"{where}: sources.{side}.format: {name!r} is not one of {known}")
+                try:
+                    formats.check_name(scope.source(side).format)
+                except ValueError as error:
+                    raise UsageError(f"{where}: sources.{side}.format: {error}") from None
             yield scope
 
 

@@ -7,8 +7,7 @@ import os
 
 import pytest
 
-from recon.capture import unpack
-from recon.formats import table
+from recon.formats import table, unpack
 from recon.pipeline import stages
 from recon.pipeline.reconcile import reconcile
 from recon.store.run import Run

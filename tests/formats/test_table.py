@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from recon.formats import amounts, table
 from recon.formats.contract import Expected
+from recon.model.dialect import Dialect
 from recon.model.errors import IncompleteError
-from recon.model.source import Dialect
 
 CLEAN = "id,kind,order_id,amount,note\n007,payment,O1,1234.50,a\n008,refund,O1,2.00,\n"
 AS_ENTRIES = [("007", "payment", "O1", 123450), ("008", "refund", "O1", -200)]

@@ -1,0 +1,1 @@
+"""Clients of the channels' APIs. They fetch and verify, and store nothing."""

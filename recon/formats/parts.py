@@ -1,0 +1,35 @@
+"""From a file to its parts, and from parts to entries."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import polars as pl
+
+from recon.formats import text, unpack
+from recon.formats.contract import Expected, Format, Part, naming
+
+
+def of(name: str, path: Path, reader: Format, expected: Expected) -> list[Part]:
+    """The file itself, or the members of a zip."""
+
+    def part(name: str, path: Path, archive: str | None) -> Part:
+        with naming(name):
+            if not reader.reads_bytes:
+                path = text.decoded(path, expected.dialect.encoding, expected.scratch)
+        return Part(name, path, archive)
+
+    with naming(name):
+        members = unpack.unzipped(path, expected.scratch)
+    if members is None:
+        return [part(name, path, None)]
+    return [part(f"{name}/{member}", plain, name) for member, plain in members.items()]
+
+
+def read(parts: Sequence[Part], reader: Format, expected: Expected) -> Iterator[tuple[Part, pl.DataFrame]]:
+    if reader.read_parts and parts:
+        with naming(", ".join(dict.fromkeys(part.archive or part.name for part in parts))):
+            yield from reader.read_parts(parts, expected)
+    elif reader.read:
+        for part in parts:
+            with naming(part.name):
+                yield from ((part, batch) for batch in reader.read(part.path, expected))
