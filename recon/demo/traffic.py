@@ -18,15 +18,15 @@ def sales(day: date, rows: int, refund_percent: int = 5) -> pl.LazyFrame:
     # A refund belongs to the order of the row before it, so orders have several rows.
     order = pl.when(is_refund).then(n - 1).otherwise(n)
     amount = pl.when(is_refund).then(scatter(2) % 900 + 100).otherwise(scatter(2) % 49_000 + 1000)
-    payment_id = pl.format(f"4200{{}}{stamp}{{}}", _digits(order % 997, 6), _digits(order, 10))
+    payment_id = pl.format(f"4200{{}}{stamp}{{}}", digits(order % 997, 6), digits(order, 10))
     return pl.select(n=pl.int_range(rows), eager=False).select(
         n,
-        id=pl.format(f"P{stamp}{{}}", _digits(n, 9)),
+        id=pl.format(f"P{stamp}{{}}", digits(n, 9)),
         kind=pl.when(is_refund).then(pl.lit("refund")).otherwise(pl.lit("payment")),
-        order_id=pl.format(f"SO{stamp}{{}}", _digits(order, 10)),
-        refund_id=pl.when(is_refund).then(pl.format(f"RF{stamp}{{}}", _digits(n, 10))),
+        order_id=pl.format(f"SO{stamp}{{}}", digits(order, 10)),
+        refund_id=pl.when(is_refund).then(pl.format(f"RF{stamp}{{}}", digits(n, 10))),
         channel_txn_id=pl.when(is_refund)
-        .then(pl.format(f"5030{{}}{stamp}{{}}", _digits(n % 991, 7), _digits(n, 10)))
+        .then(pl.format(f"5030{{}}{stamp}{{}}", digits(n % 991, 7), digits(n, 10)))
         .otherwise(payment_id),
         payment_id=payment_id,
         status=pl.lit("succeeded"),
@@ -55,25 +55,25 @@ def write_wechat_bill(rows: pl.LazyFrame, path: Path, account: str = ACCOUNT) ->
         "设备号": "",
         "微信订单号": pl.col("payment_id"),
         "商户订单号": pl.col("order_id"),
-        "用户标识": pl.format("oDemoUser_{}", _digits(scatter(4), 18)),
+        "用户标识": pl.format("oDemoUser_{}", digits(scatter(4), 18)),
         "交易类型": "JSAPI",
         "交易状态": _on_refunds(pl.lit("REFUND"), "SUCCESS"),
         "付款银行": "CMB_CREDIT",
         "货币种类": "CNY",
-        "应结订单金额": _yuan(paid),
+        "应结订单金额": yuan(paid),
         "代金券金额": "0.00",
         "微信退款单号": _on_refunds(pl.col("channel_txn_id"), "0"),
         "商户退款单号": _on_refunds(pl.col("refund_id"), "0"),
-        "退款金额": _yuan(refunded),
+        "退款金额": yuan(refunded),
         "充值券退款金额": "0.00",
         "退款类型": _on_refunds(pl.lit("ORIGINAL"), ""),
         "退款状态": _on_refunds(pl.lit("SUCCESS"), ""),
         "商品名称": "咖啡豆\\ 大袋",
         "商户数据包": "",
-        "手续费": _yuan(pl.col("fee")) + "000",
+        "手续费": yuan(pl.col("fee")) + "000",
         "费率": "0.60%",
-        "订单金额": _yuan(paid),
-        "申请退款金额": _yuan(refunded),
+        "订单金额": yuan(paid),
+        "申请退款金额": yuan(refunded),
         "费率备注": "",
     }
     marked = [(pl.lit("`") + cell).alias(name) for name, cell in cells.items()]
@@ -84,9 +84,9 @@ def write_wechat_bill(rows: pl.LazyFrame, path: Path, account: str = ACCOUNT) ->
     count, paid_sum, refunded_sum, fee_sum = (
         rows.select(
             pl.len(),
-            paid=_yuan(paid.sum()),
-            refunded=_yuan(refunded.sum()),
-            fee=_yuan(pl.col("fee").sum()),
+            paid=yuan(paid.sum()),
+            refunded=yuan(refunded.sum()),
+            fee=yuan(pl.col("fee").sum()),
         )
         .collect()
         .row(0)
@@ -115,8 +115,8 @@ def write_local_export(rows: pl.LazyFrame, path: Path) -> None:
         "refund_id",
         "channel_txn_id",
         "status",
-        amount=_yuan(pl.col("amount")),
-        fee=_yuan(pl.col("fee")),
+        amount=yuan(pl.col("amount")),
+        fee=yuan(pl.col("fee")),
         currency=pl.lit("CNY"),
         occurred_at=pl.col("occurred_at").dt.to_string(_TIME),
     ).sink_csv(path)
@@ -126,9 +126,9 @@ def _on_refunds(value: pl.Expr, otherwise: str) -> pl.Expr:
     return pl.when(_IS_REFUND).then(value).otherwise(pl.lit(otherwise))
 
 
-def _digits(number: pl.Expr, width: int) -> pl.Expr:
+def digits(number: pl.Expr, width: int) -> pl.Expr:
     return number.cast(pl.String).str.zfill(width)
 
 
-def _yuan(fen: pl.Expr) -> pl.Expr:
+def yuan(fen: pl.Expr) -> pl.Expr:
     return (fen.cast(pl.Decimal(20, 2)) / 100).cast(pl.Decimal(20, 2)).cast(pl.String)
