@@ -1,24 +1,128 @@
-"""Bytes to UTF-8 text."""
+"""Bytes to UTF-8 text, in lines of a sane length."""
 
+import re
 import shutil
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from uuid import uuid4
 
+from charset_normalizer import from_bytes
+
+from recon.formats import unpack
 from recon.model.errors import IncompleteError
 
-_BLOCK_BYTES = 1 << 20
+MAX_LINE_BYTES = 1 << 20
+NOT_UTF8 = (
+    "this is not UTF-8 text, and its encoding is not certain; "
+    'save it as UTF-8, or set encoding = "gb18030" (for GBK), "cp1252" or "utf-16"'
+)
+_ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
+_BLOCK_BYTES = 1 << 18
+_BATCH_BYTES = 16 << 20
+_SAMPLE_WORDS = 300
+_RECODED = ".recoded-from-"
 
 
 def decoded(path: Path, encoding: str | None, scratch: Path) -> Path:
-    if encoding in (None, "utf-8"):
+    """The file in UTF-8. One whose encoding is in doubt is left as it is, for its reader to refuse."""
+    if unpack.begins(path, unpack.PARQUET, *unpack.WORKBOOKS):
         return path
-    recoded = scratch / uuid4().hex
+    encoding = encoding or _recognised(_sample(path))
+    if encoding in (None, "utf-8", "utf_8"):
+        return path
+    return _recoded(path, encoding, scratch / f"{uuid4().hex}{_RECODED}{encoding}", "utf-8")
+
+
+def as_sent(path: Path) -> tuple[Path, str]:
+    """Undo `decoded`, for a reader that counts bytes. UTF-16 stays in UTF-8."""
+    encoding = path.name.partition(_RECODED)[2]
+    if not encoding or encoding.startswith("utf"):
+        return path, "utf-8"
+    return _recoded(path, "utf-8", path.with_name(uuid4().hex), encoding), encoding
+
+
+def blocks(path: Path) -> Iterator[bytes]:
+    with path.open("rb", buffering=0) as file:
+        yield from iter(partial(file.read, _BLOCK_BYTES), b"")
+
+
+def whole_lines(path: Path) -> Iterator[tuple[int, bytes]]:
+    """Runs of lines, each with the number of its first. Every line ends in a line feed alone."""
+    newline = newline_of(path)
+    check_line_lengths(path, newline)
+    line = 1
+    with path.open("rb") as file:
+        rest = file.read(3).removeprefix(b"\xef\xbb\xbf")
+        while block := rest + (more := file.read(_BATCH_BYTES)):
+            end = block.rfind(newline) + 1 if more else len(block)
+            block, rest = block[:end], block[end:]
+            if not more:
+                block = block.rstrip(b"\x1a") + newline
+            if b"\r" in block:
+                block = block.replace(b"\r", b"\n" if newline == b"\r" else b"")
+            if block:
+                yield line, block
+            line += block.count(b"\n")
+
+
+def newline_of(path: Path) -> bytes:
+    head = next(blocks(path), b"")
+    return b"\r" if b"\n" not in head and b"\r" in head else b"\n"
+
+
+def check_line_lengths(path: Path, newline: bytes = b"\n") -> None:
+    """Leaps from one line end to the furthest allowed next one, so it reads little of the file."""
+    start, size = 0, path.stat().st_size
+    with path.open("rb", buffering=0) as file:
+        while (end := start + MAX_LINE_BYTES + 1) <= size:
+            for reach in (min(4096, MAX_LINE_BYTES), MAX_LINE_BYTES + 1):
+                file.seek(end - reach)
+                if (found := file.read(reach).rfind(newline)) >= 0:
+                    start = end - reach + found + 1
+                    break
+            else:
+                file.seek(0)
+                sizes = (min(_BLOCK_BYTES, start - at) for at in range(0, start, _BLOCK_BYTES))
+                line = 1 + sum(file.read(size).count(newline) for size in sizes)
+                raise IncompleteError(f"a line may have at most {MAX_LINE_BYTES:,} bytes", line)
+
+
+def _recognised(sample: bytes) -> str | None:
+    """Valid UTF-8 is UTF-8. Any other reading must be tidy, and tidier than the next."""
+    found = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)
+    chaos = {match.encoding: match.chaos for match in found}
+    tidy = [name for name in chaos if chaos[name] < 0.2 and chaos[name] < min(chaos.values()) + 0.1]
+    certain = [match.encoding for match in found if match.encoding == "utf_8" or match.bom] or tidy
+    return certain[0] if len(certain) == 1 else None
+
+
+def _sample(path: Path) -> bytes:
+    """The first words beyond ASCII, however far down. Rows of digits would drown them."""
+    start = 0
+    for block in blocks(path):
+        if not block.isascii():
+            break
+        start += len(block)
+    with path.open("rb") as file:
+        file.seek(start)
+        block = file.read(_BLOCK_BYTES) + file.readline(_BLOCK_BYTES)
+    if b"\0" in block[:1024]:  # Words cannot be told apart in two-byte text.
+        return block[:1024]
+    lines = (line for line in block.splitlines() if not line.isascii())
+    words = (word for line in lines for word in re.split(rb'[\s,;"]', line) if not word.isascii())
+    return b" ".join(dict.fromkeys(islice(words, _SAMPLE_WORDS)))
+
+
+def _recoded(path: Path, encoding: str, target: Path, target_encoding: str) -> Path:
     try:
         with (
             path.open(encoding=encoding, newline="") as text,
-            recoded.open("w", encoding="utf-8", newline="") as file,
+            target.open("w", encoding=target_encoding, newline="") as file,
         ):
             shutil.copyfileobj(text, file, _BLOCK_BYTES)
     except UnicodeError as error:
-        raise IncompleteError(f"this is not {encoding} text, as `encoding` says ({error})") from error
-    return recoded
+        cause = f"this is not all {encoding} text; it is cut, or `encoding` must name another"
+        raise IncompleteError(f"{cause} ({error})") from error
+    return target

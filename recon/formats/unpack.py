@@ -14,6 +14,9 @@ from recon.model.errors import IncompleteError
 MAX_UNPACK_RATIO = 200
 MAX_UNPACKED_BYTES = 128 << 30
 MAX_MEMBERS = 1000
+PARQUET = b"PAR1"
+# An xlsx file is a zip. With a password it is, like an xls file, an OLE file.
+WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1")
 _ALWAYS_ALLOWED_BYTES = 64 << 20
 _BLOCK_BYTES = 1 << 20
 
