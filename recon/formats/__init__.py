@@ -14,6 +14,10 @@ if TYPE_CHECKING:
 # `table` is last because it recognises the most. Modules load on use, which keeps the CLI quick.
 BUILT_IN = (
     "wechat_trade",
+    "wechat_fundflow",
+    "alipay_trade",
+    "alipay_account",
+    "unionpay",
     "table",
 )
 

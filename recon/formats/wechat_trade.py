@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 from pathlib import Path
 
 import polars as pl
@@ -11,12 +11,11 @@ from recon.formats import delimited, proofs
 from recon.formats.cells import Cells
 from recon.formats.contract import Expected
 from recon.formats.delimited import Header
+from recon.formats.wechat_summary import MARKER, TIMEZONE, Summary
 from recon.model.entry import KIND, STATUS, entries
 from recon.model.errors import IncompleteError
 from recon.model.kinds import Kind
 from recon.model.money import to_major
-
-TIMEZONE = "Asia/Shanghai"
 
 # Each field with its current name first, then its legacy ones.
 COLUMNS = {
@@ -68,26 +67,28 @@ def notes(path: Path, expected: Expected) -> list[str]:
 def read(path: Path, expected: Expected) -> Iterator[pl.DataFrame]:
     header = _header(path)
     names = _column_names(header)
-    summary = _summary(path, header)
-    found = dict.fromkeys([COUNT, *SUMS], Decimal(0))
-    summary_lines: list[int] = []
+    summary = Summary.read(path, header, COUNT)
+    found = dict.fromkeys([(COUNT,), *SUMS.values()], Decimal(0))
     # The bill escapes its commas and never quotes, unless a spreadsheet has saved it.
     for batch in delimited.read_cells(
         path, header, expected.dialect, quoting=header.quoted, columns=list(names.values())
     ):
-        cells = _details(replace(batch, marker="`"), names, summary_lines)
+        cells = summary.details(replace(batch, marker=MARKER), names["time"], names["fee"])
         currencies = cells.currencies(names["currency"])
         money = _money(cells, names, currencies)
         for field, column in money.items() if len(currencies) else ():
-            found[field] += to_major(int(column.cast(pl.Int128).sum()), currencies[0])
-        found[COUNT] += len(currencies)
+            found[SUMS[field]] += to_major(int(column.cast(pl.Int128).sum()), currencies[0])
+        found[(COUNT,)] += len(currencies)
         instants = cells.instants(names["time"], TIMEZONE)
         proofs.check_day(cells, names["time"], instants, expected, TIMEZONE)
         proofs.check_row_accounts(
             cells, expected, *(names[f] for f in ("account", "sub_account") if f in names)
         )
-        yield _entries(cells, names, money).with_columns(currency=currencies, occurred_at=instants)
-    _check_summary(summary, summary_lines, found)
+        rows = _entries(cells, names, money).with_columns(currency=currencies, occurred_at=instants)
+        if expected.is_shared and "sub_account" in names:
+            rows = rows.with_columns(sub_account=cells.ids(names["sub_account"]).replace("0", None))
+        yield rows
+    summary.check(found)
 
 
 def _header(path: Path) -> Header:
@@ -106,28 +107,6 @@ def _column_names(header: Header) -> dict[str, str]:
     if header.names[0] != names["time"]:
         raise IncompleteError(f"the first column is not {names['time']}", header.line)
     return names
-
-
-def _summary(path: Path, header: Header) -> dict[str, str]:
-    """The last two lines, read before anything else so that a cut bill is refused at once."""
-    with path.open("rb") as file:
-        file.seek(max(0, path.stat().st_size - delimited.HEAD_BYTES))
-        tail = file.read().decode("utf-8", "replace").split(header.newline)
-    filled = [line for line in tail if line.strip(f'{header.separator} \r\x1a"')]
-    names, values = ([c for c in delimited.split(line, header.separator) if c] for line in ["", *filled][-2:])
-    if names[:1] != [COUNT] or len(names) != len(values):
-        cause = f"the bill does not end with its summary ({COUNT}…); it is cut, so fetch it again"
-        raise IncompleteError(cause, delimited.count_lines(path, header))
-    return {name: value.removeprefix("`") for name, value in zip(names, values, strict=True)}
-
-
-def _details(cells: Cells, names: dict[str, str], summary_lines: list[int]) -> Cells:
-    """The rows above the summary. Notes the lines from the summary on, which are too short for a fee."""
-    if summary_lines or cells.frame[names["fee"]].has_nulls() or (cells.frame[names["fee"]] == "").any():
-        in_summary = cells.text(names["time"]).eq_missing(COUNT).cum_max() | bool(summary_lines)
-        summary_lines.extend(cells.lines.filter(in_summary).head(3))
-        return cells.where(~in_summary)
-    return cells
 
 
 def _money(cells: Cells, names: dict[str, str], currencies: pl.Series) -> dict[str, pl.Series]:
@@ -175,22 +154,3 @@ def _entries(cells: Cells, names: dict[str, str], money: dict[str, pl.Series]) -
         settled_amount=signed(money["paid_settled"], refunded_settled),
         fee=money["fee"],
     )
-
-
-def _check_summary(summary: dict[str, str], lines: list[int], found: dict[str, Decimal]) -> None:
-    if len(lines) != 2:
-        raise IncompleteError("rows follow the summary; a file holds one bill", lines[-1] if lines else None)
-    for field, spellings in SUMS.items():
-        if found[field] and summary.keys().isdisjoint(spellings):
-            raise IncompleteError(f"the summary has no total of {COLUMNS[field][0]}", lines[1])
-    actual = {COUNT: found[COUNT]}
-    for field, spellings in SUMS.items():
-        actual |= dict.fromkeys(spellings, found[field])
-    for name, stated in summary.items():
-        try:
-            agrees = name not in actual or Decimal(stated) == actual[name]
-        except InvalidOperation:
-            agrees = False
-        if not agrees:
-            cause = f"the summary gives {name} as {stated}, but the rows come to {actual[name]}"
-            raise IncompleteError(f"{cause}; the bill is cut or altered", lines[1])

@@ -128,7 +128,7 @@ def test_a_bill_cut_anywhere_is_refused_unless_all_that_it_lost_says_nothing(rea
         (wechat_bill([PAYMENT | {"fee": "0.00600"}]), 2, "more decimals"),
         (BILL.replace("`", "").replace("4201", "4.20000E+27"), 2, "spreadsheet"),
         (BILL.replace("手续费,", "费用,"), 1, "no column 手续费"),
-        (BILL.replace(",订单总金额", ",别的"), 5, "no total of 订单金额"),
+        (BILL.replace(",订单总金额", ",别的"), 5, "lacks 订单总金额"),
         ('{"code":"NO_STATEMENT_EXIST"}', 1, "no header"),
         ("<xml><return_code>FAIL</return_code></xml>", 1, "no header"),
         ("", 1, "empty"),
@@ -143,6 +143,14 @@ def test_a_refusal_names_the_line_and_the_cause(read, text, line, cause):
 def test_a_sub_merchants_bill_is_its_own_and_midnight_has_some_slack(read):
     row = PAYMENT | {"商户号": "7", "特约商户号": ACCOUNT, "occurred_at": "2026-11-30 23:59:59"}
     assert read(wechat_bill([row])) == AS_ENTRIES[:1]
+
+
+@pytest.mark.parametrize(("is_shared", "sub_accounts"), [(True, ["1600000001", None]), (False, [None, None])])
+def test_rows_name_their_sub_merchant_only_on_a_shared_bill(tmp_path, is_shared, sub_accounts):
+    bill = wechat_bill([PAYMENT | {"特约商户号": "1600000001"}, REFUND | {"特约商户号": "0"}])
+    (path := tmp_path / "bill.csv").write_bytes(bill.encode())
+    rows = pl.concat(wechat_trade.read(path, Expected(day(1), ACCOUNT, is_shared=is_shared)))
+    assert rows["sub_account"].to_list() == sub_accounts
 
 
 @pytest.mark.parametrize("batch_rows", [1, 2, 3])
