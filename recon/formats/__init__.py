@@ -18,6 +18,9 @@ BUILT_IN = (
     "alipay_trade",
     "alipay_account",
     "unionpay",
+    "adyen_settlement",
+    "camt053",
+    "mt940",
     "table",
 )
 
