@@ -8,6 +8,8 @@ from hypothesis import HealthCheck, settings
 from recon.cli import main
 from tests.shop import Shop
 
+pytest_plugins = ["tests.servers"]
+
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
