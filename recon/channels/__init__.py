@@ -1,1 +1,18 @@
 """Clients of the channels' APIs. They fetch and verify, and store nothing."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from importlib import import_module
+
+from recon.channels.contract import BillApi, Caller, PagedApi
+from recon.model.api import Api
+
+
+@contextmanager
+def connect(settings: Api, caller: Caller) -> Iterator[BillApi | PagedApi]:
+    """Reads the secrets and makes no request. Workspaces without an API never pay for these imports."""
+    from recon.channels.http import Http
+
+    module = import_module(f"{__name__}.{'json_api' if settings.api == 'json' else settings.api}")
+    with closing(Http(module.NAME, settings)) as http:
+        yield module.Client(settings, caller, http)

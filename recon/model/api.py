@@ -129,6 +129,7 @@ class JsonApi(HttpSource):
     cursor: str | None = None
     record_cursor: str | None = None
     first_cursor: str | None = None
+    last_page_omits_cursor: bool = False
     first_page: Annotated[int, Field(ge=0)] = 1
     has_more: str | None = None
     total: str | None = None
@@ -177,6 +178,9 @@ class JsonApi(HttpSource):
         used = self.placeholders
         if "date" not in used and not ("start" in used and used & {"end", "last"}):
             raise ValueError("the request must name the day, with {date}, or with {start} and {end}")
+        if self.time and "start" not in used:
+            # The API's {date} may be cut otherwise than the scope's, and no other day would fetch those rows.
+            raise ValueError("time trims a range, so the request must have {start}")
         if {"cursor", "page"} <= used:
             raise ValueError("pages go by {cursor} or by {page}, not both")
         if bool(self.cursor) + bool(self.record_cursor) != ("cursor" in used):
