@@ -8,7 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
-from recon.formats import alipay_frame
+from recon.formats import alipay_frame, text
 from recon.formats.alipay_frame import Frame
 from recon.formats.cells import Cells
 from recon.formats.contract import Expected, Part, naming
@@ -57,7 +57,10 @@ class _Bill:
 
 def is_summary(layout: Layout, path: Path) -> bool:
     """By its title, since the names in a zip depend on who unpacked it."""
-    title = re.search(rf'(?:^|[\r\n])[\s"]*#支付宝{layout.title}(明细|汇总)查询', alipay_frame.head(path))
+    head = alipay_frame.head(path)
+    title = re.search(rf'(?:^|[\r\n])[\s"]*#支付宝{layout.title}(明细|汇总)查询', head)
+    if not title and "\ufffd" in head[:100]:
+        raise IncompleteError(text.NOT_UTF8, 1)
     if not title:
         raise IncompleteError(f"it lacks the title #支付宝{layout.title}明细查询 of this Alipay bill", 1)
     return title[1] == "汇总"

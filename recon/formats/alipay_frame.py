@@ -12,7 +12,7 @@ from typing import Self
 
 import polars as pl
 
-from recon.formats import delimited, proofs, tail
+from recon.formats import delimited, proofs, trailed
 from recon.formats.cells import Cells
 from recon.formats.contract import Expected
 from recon.formats.delimited import Header
@@ -48,7 +48,7 @@ class Frame:
     def read(cls, path: Path, column: tuple[str, ...], expected: Expected) -> Self:
         """`column` spells one that the header must have. Refuses a bill of another account or day."""
         header = delimited.find_header(path, lambda header: bool(header.find(*column)), column[0])
-        last = [_plain(",".join(row)) for row in tail.last_rows(path, header, _FOOTER_ROWS)]
+        last = [_plain(",".join(row)) for row in trailed.last_rows(path, header, _FOOTER_ROWS)]
         footer = tuple(takewhile(lambda line: line.startswith("#"), reversed(last)))
         return cls(path, header, _subject(path, expected), footer)
 
@@ -63,17 +63,13 @@ class Frame:
 
     def rows(self, dialect: Dialect) -> Iterator[Cells]:
         """The rows above the footer."""
-        # Reading every column is what catches a row that a comma in its text has shifted.
-        columns = list(filter(None, self.header.names))
         has_ended = False
-        for cells in delimited.read_cells(
-            self.path, self.header, dialect, quoting=self._has_quoted_cells(), columns=columns
-        ):
-            first = cells.frame[columns[0]].str.strip_chars_start()
+        for cells in trailed.read_cells(self.path, self.header, dialect, quoting=self._has_quoted_cells()):
+            first = cells.frame.to_series().str.strip_chars_start()
             is_footer = first.str.starts_with("#").fill_null(False)
             if has_ended or is_footer.any():
                 is_late = (is_footer.cum_max() | has_ended) & ~is_footer
-                cells.refuse(is_late, columns[0], "below the footer; a file holds one bill")
+                cells.refuse(is_late, first.name, "below the footer; a file holds one bill")
                 has_ended = True
             if not is_footer.all():
                 yield cells.where(~is_footer)

@@ -67,7 +67,7 @@ def notes(_path: Path, _expected: Expected) -> list[str]:
 
 
 def read_parts(parts: Sequence[Part], expected: Expected) -> Iterator[tuple[Part, pl.DataFrame]]:
-    files = []
+    files: list[_File] = []
     for part in parts:
         with naming(part.name):
             files += filter(None, [_identify(part, expected)])

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
-from recon.formats import amounts, delimited, directions, proofs
+from recon.formats import amounts, delimited, directions, proofs, trailed
 from recon.formats.cells import Cells
 from recon.formats.contract import Expected
 from recon.formats.delimited import Header
@@ -88,7 +88,7 @@ def _read_cells(path: Path, header: Header, dialect: Dialect, columns: list[str]
     lines = pl.scan_lines(path, name="text", glob=False).with_row_index("line", 1).slice(header.line)
     is_marked = text.str.contains(boundary, literal=True).any()
     if header.newline != "\n" or not lines.head(1).select(is_marked).collect().item():
-        for cells in delimited.read_cells(path, header, dialect, quoting=header.quoted, columns=columns):
+        for cells in trailed.read_cells(path, header, dialect, quoting=header.quoted):
             yield replace(cells, marker=MARKER)
         return
     width = len(list(filter(None, header.names)))

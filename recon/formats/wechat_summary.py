@@ -6,7 +6,7 @@ from decimal import Decimal, InvalidOperation
 from pathlib import Path
 from typing import Self
 
-from recon.formats import delimited, tail
+from recon.formats import delimited, trailed
 from recon.formats.cells import Cells
 from recon.formats.delimited import Header
 from recon.model.errors import IncompleteError
@@ -25,7 +25,7 @@ class Summary:
     @classmethod
     def read(cls, path: Path, header: Header, first_name: str) -> Self:
         """Read before any row, so that a cut bill is refused at once."""
-        names, values = [[], [], *tail.last_rows(path, header, 2)][-2:]
+        names, values = [[], [], *trailed.last_rows(path, header, 2)][-2:]
         if names[:1] != [first_name] or len(names) != len(values):
             cause = f"the bill does not end with its summary ({first_name}…); it is cut, so fetch it again"
             raise IncompleteError(cause, delimited.count_lines(path, header))
