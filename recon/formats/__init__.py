@@ -21,6 +21,10 @@ BUILT_IN = (
     "adyen_settlement",
     "camt053",
     "mt940",
+    "stripe_report",
+    "stripe_balance",
+    "paypal_settlement",
+    "paypal_search",
     "table",
 )
 

@@ -1,0 +1,121 @@
+"""Stripe's itemized balance reports, with whichever columns the user chose."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from pathlib import Path
+
+import polars as pl
+
+from recon.formats import delimited, implied, proofs, stripe_rows
+from recon.formats.cells import Cells
+from recon.formats.contract import Expected
+from recon.formats.delimited import Header
+from recon.model.entry import ENTRY
+from recon.model.errors import IncompleteError
+from recon.model.window import Window
+
+MONEY = ("gross", "fee", "net")
+REQUIRED = ("balance_transaction_id", "reporting_category", "currency", *MONEY)
+PRESENTMENT = ("customer_facing_currency", "customer_facing_amount")
+# `created` is in a zone that the report does not name. None is further than this from UTC.
+ZONE_SLACK = timedelta(hours=14)
+
+
+def covers(path: Path, _expected: Expected) -> None:
+    _header(path)
+
+
+def notes(path: Path, expected: Expected) -> list[str]:
+    header = _header(path)
+    losses = {
+        ("source_id",): "rows go by their balance transaction ids",
+        (f"payment_metadata[{expected.dialect.order_key}]",): "payments have no order number; see order_key",
+        PRESENTMENT: "amounts are in the settlement currency",
+        ("created_utc", "created"): "the report's day is not checked",
+    }
+    return [
+        f"there is no column {names[0]}, so {loss}"
+        for names, loss in losses.items()
+        if not any(_find(header, name) for name in names)
+    ]
+
+
+def read(path: Path, expected: Expected) -> Iterator[pl.DataFrame]:
+    header = _header(path)
+    return stripe_rows.read(path, lambda: _batches(path, header, expected))
+
+
+def _header(path: Path) -> Header:
+    def is_header(header: Header) -> bool:
+        return bool(
+            header.find("reporting_category") and any(map(header.find, ("balance_transaction_id", "gross")))
+        )
+
+    return delimited.find_header(path, is_header, "reporting_category, as Stripe's itemized report has")
+
+
+def _find(header: Header, name: str) -> str | None:
+    """Metadata keys such as `orderId` and `order_id` may stand side by side."""
+    return name if name in header.names else header.find(name)
+
+
+def _batches(path: Path, header: Header, expected: Expected) -> Iterator[pl.DataFrame]:
+    needed = REQUIRED + PRESENTMENT * any(map(header.find, PRESENTMENT))
+    names = {name: _find(header, name) or "" for name in needed}
+    for name, found in names.items():
+        if not found:
+            raise IncompleteError(f"the header has no column {name}; add it to the report", header.line)
+    for cells in delimited.read_cells(path, header, expected.dialect, quoting=True):
+        currencies = cells.currencies(names["currency"])
+        money = {names[name]: cells.money(names[name], currencies) for name in MONEY}
+        rows = stripe_rows.settled(cells, names["reporting_category"], currencies, money).with_columns(
+            **_ids(cells, header, expected), occurred_at=_instants(cells, header, expected)
+        )
+        yield stripe_rows.presented(rows, *_presentment(cells, names, rows))
+
+
+def _ids(cells: Cells, header: Header, expected: Expected) -> dict[str, pl.Expr]:
+    def first_of(*names: str) -> pl.Expr:
+        found = [cells.ids(column) for name in names if (column := _find(header, name))]
+        return pl.coalesce(found) if found else pl.lit(None, pl.String)
+
+    accounts = ("connected_account_id", "connected_account") if expected.is_shared else ()
+    if accounts and not any(map(header.find, accounts)):
+        raise IncompleteError(f"a report that merchants share needs the column {accounts[0]}", header.line)
+    order_key, refund_key = expected.dialect.order_key, expected.dialect.refund_key
+    return {
+        "txn_id": first_of("balance_transaction_id"),
+        "source_id": first_of("source_id"),
+        "intent_id": first_of("payment_intent_id"),
+        "charge_id": first_of("charge_id"),
+        "order_id": first_of(*(f"{of}_metadata[{order_key}]" for of in ("refund", "transfer", "payment"))),
+        "refund_id": first_of(f"refund_metadata[{refund_key}]"),
+        "sub_account": first_of(*accounts),
+    }
+
+
+def _instants(cells: Cells, header: Header, expected: Expected) -> pl.Series | pl.Expr:
+    if column := header.find("created_utc"):
+        instants = cells.instants(column, "UTC")
+        proofs.check_day(cells, column, instants, expected, expected.timezone)
+        return instants
+    if column := header.find("created"):
+        instants = cells.instants(column, expected.timezone)
+        if day := expected.business_date:
+            window = Window(day, expected.timezone)
+            is_near = instants.is_between(window.start - ZONE_SLACK, window.end + ZONE_SLACK)
+            cells.refuse(~is_near.fill_null(False), column, f"so this is not the bill of {day}")
+        return instants
+    return pl.lit(None, ENTRY["occurred_at"])
+
+
+def _presentment(cells: Cells, names: dict[str, str], rows: pl.DataFrame) -> tuple[pl.Series, pl.Series]:
+    """Amounts are read only where Stripe converted them."""
+    settled, gross = rows["settled_currency"], rows["gross"]
+    if PRESENTMENT[0] not in names:
+        return settled, gross
+    currency, amount = (names[name] for name in PRESENTMENT)
+    currencies = implied.currencies(cells, currency, settled)
+    is_converted = currencies != settled
+    amounts = cells.where(is_converted).money(amount, currencies.filter(is_converted))
+    return currencies, gross.clone().scatter(is_converted.arg_true(), amounts)
