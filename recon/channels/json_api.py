@@ -1,6 +1,7 @@
 """Any paged JSON API, as `recon.toml` describes it."""
 
 import re
+from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any, NamedTuple
 
@@ -12,7 +13,8 @@ from recon.channels.documents import MISSING, find
 from recon.channels.http import Http, Reply
 from recon.channels.placeholders import Placeholders
 from recon.model.api import JsonApi
-from recon.model.errors import NotArrivedError, RefusedError, UsageError
+from recon.model.digest import digest
+from recon.model.errors import NotArrivedError, RefusedError, UnreachableError, UsageError
 from recon.model.window import Window
 
 NAME = "The API"
@@ -30,6 +32,8 @@ class Place(NamedTuple):
     """Rows on the earlier pages."""
     left_out: int = 0
     """Those of them that are of other days."""
+    emptied: Sequence[str] = ()
+    """Digests of the pages that had only such rows."""
 
 
 class Client:
@@ -63,20 +67,17 @@ class Client:
         document = self._http.call(lambda: request, self._accepted)
         total = self._total(document)
         rows = self._rows(document, total)
-        listed = place.listed + len(rows)
-        following = self._following(
-            document, rows, place.at, is_counted=total is not None and listed >= total
-        )
-        rows[:] = [row for row in rows if self._belongs(row, window)]
-        left_out = place.left_out + listed - place.listed - len(rows)
+        is_counted = total is not None and place.listed + len(rows) >= total
+        following = self._following(document, rows, place.at, is_counted)
+        kept = [row for row in rows if self._belongs(row, window)]
+        place = self._after(place, rows, kept)._replace(at=following)
+        rows[:] = kept
         body = documents.dump(self._without_secrets(document)).encode()
         self.records(body)  # A page that cannot be read back must not be stored.
         if following is None:
-            return Page(body, None, None if total is None else total - left_out)
+            return Page(body, None, None if total is None else total - place.left_out)
         # How many of the total are of other days is known only at the end.
-        return Page(
-            body, documents.dump([following, listed, left_out]), None if self._settings.time else total
-        )
+        return Page(body, documents.dump(place), None if self._settings.time else total)
 
     def records(self, body: bytes) -> list[tuple[str, dict[str, Any]]]:
         return [(self._key(row), row) for row in find(documents.parse(body), self._settings.records) or []]
@@ -160,6 +161,15 @@ class Client:
         if (instant := documents.instant(find(row, path), window.timezone)) is None:
             raise _lacking("a Unix or ISO time on each record", "time", path)
         return window.start <= instant < window.end
+
+    def _after(self, place: Place, rows: list[Any], kept: list[Any]) -> Place:
+        """Capture knows a repeated page by its records, so one that keeps none is watched for here."""
+        emptied = place.emptied
+        if rows and not kept:
+            if (mark := digest([self._key(row) for row in rows])) in emptied:
+                raise UnreachableError("the API sent a page that it has sent before")
+            emptied = [*emptied, mark]
+        return Place(place.at, place.listed + len(rows), place.left_out + len(rows) - len(kept), emptied)
 
     def _key(self, row: Any) -> str:
         parts = [documents.text(find(row, path)) for path in self._settings.key]

@@ -14,8 +14,8 @@ from recon.model.window import Window
 NAME = "Stripe"
 VERSION = "2026-12-16.endive"
 PAGE_ROWS = 100
-# A refund or a dispute has no order number of its own, and a charge may have it only on its intent.
-_EXPANDED = ("data.source", "data.source.charge", "data.source.payment_intent")
+# A refund, dispute or transfer has no order number of its own, and a charge may have it only on its intent.
+_LINKS = ("charge", "payment_intent", "source_transaction")
 # Whatever else is kept could change, and so reissue the day, or could be a customer's data or a secret.
 _ROW_FIELDS = (
     "id",
@@ -29,8 +29,7 @@ _ROW_FIELDS = (
     "currency",
     "exchange_rate",
 )
-_SOURCE_FIELDS = ("id", "object", "amount", "currency")
-_LINKS = ("charge", "payment_intent")
+_SOURCE_FIELDS = ("id", "object", "amount", "amount_captured", "currency")
 
 
 class Client:
@@ -51,7 +50,7 @@ class Client:
             "created[lt]": seconds.stop,
             "limit": PAGE_ROWS,
             "starting_after": cursor,
-            "expand[]": _EXPANDED,
+            "expand[]": ["data.source", *(f"data.source.{link}" for link in _LINKS)],
         }
         url = f"{self._settings.base_url}/v1/balance_transactions"
         request = Request("GET", url, self._headers, params=query)

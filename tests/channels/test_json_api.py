@@ -4,7 +4,7 @@ from datetime import date, timedelta
 
 import pytest
 
-from recon.model.errors import NotArrivedError, RefusedError, UsageError
+from recon.model.errors import NotArrivedError, RefusedError, UnreachableError, UsageError
 from recon.model.window import Window
 from tests.channels.calling import WINDOW, at, pages, records
 from tests.channels.fakes import Answer, FakeDouyin, Scripted
@@ -115,6 +115,14 @@ def test_records_of_other_days_are_left_out_in_any_spelling_of_time(scripted):
     times += [end, end * 1000, "2026-12-02", "2026-12-01T16:00:00Z"]
     _, api = scripted({"rows": [{"id": time} for time in times]}, time="id")
     assert [row["id"] for row in records(api)] == times[:4]
+
+
+def test_a_repeated_page_of_other_days_rows_does_not_make_up_for_a_skipped_one(scripted):
+    others, last = rows("2026-12-02", n=3), rows("2026-12-01 09:00", n=3)
+    params = {"from": "{start}", "to": "{end}", "page": "{page}"}
+    _, api = scripted(others, others, last, params=params, time="id", total="n")
+    with pytest.raises(UnreachableError, match="sent before"):
+        pages(api)
 
 
 def test_a_posted_body_names_a_day_of_25_hours_and_keeps_its_types(scripted):

@@ -31,6 +31,7 @@ class FakeDouyin(Fake):
             "cursor": "data.cursor",
             "first_cursor": "0",
             "has_more": "data.has_more",
+            "statuses": {"succeeded": "1"},
             "amount_unit": "minor",
             "columns": {"channel_txn_id": "ledger_id", "amount": "amount.pay"},
         }
