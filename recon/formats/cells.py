@@ -180,5 +180,10 @@ class Cells:
         self.refuse(unread, column, "where an amount such as 12.50 belongs, in the row's currency")
 
 
+def with_decimal_mark(numbers: pl.Expr, dialect: Dialect) -> pl.Expr:
+    """For the text of typed numbers, whose dot must not be taken to group thousands."""
+    return numbers.str.replace(".", ",", literal=True) if dialect.decimal_mark == "," else numbers
+
+
 def _only(cells: pl.Series, keep: pl.Series) -> pl.Series:
     return pl.select(pl.when(keep).then(cells)).to_series()

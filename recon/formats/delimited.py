@@ -5,21 +5,20 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Literal
 
 import polars as pl
 
+from recon.formats import text, unpack
 from recon.formats.cells import Cells
 from recon.model.dialect import Dialect
 from recon.model.errors import IncompleteError
 
 BATCH_ROWS = 200_000
 HEAD_BYTES = 64 * 1024
-_BLOCK_BYTES = 1 << 20
+HEAD_LINES = 100
 _SEPARATORS = ",\t;|"
-_NOT_UTF8 = 'this is not UTF-8 text; save it as UTF-8, or set encoding = "gb18030" (for GBK) or "utf-16"'
 
 
 def fold(name: str) -> str:
@@ -31,9 +30,13 @@ def fold(name: str) -> str:
 class Header:
     line: int
     names: tuple[str, ...]
-    separator: str
-    newline: str
-    quoted: bool
+    separator: str = ","
+    newline: str = "\n"
+    quoted: bool = False
+
+    @property
+    def unique_names(self) -> list[str]:
+        return [f"{name} ({i + 1})" if name in self.names[:i] else name for i, name in enumerate(self.names)]
 
     def find(self, *spellings: str) -> str | None:
         """The file's own spelling of a column, if it has that column."""
@@ -46,11 +49,15 @@ class Header:
 
 def find_header(path: Path, is_header: Callable[[Header], bool], wanted: str) -> Header:
     """The first line near the top that `is_header` accepts, whatever titles stand above it."""
+    if unpack.begins(path, unpack.PARQUET, *unpack.WORKBOOKS):
+        raise IncompleteError(
+            "this is a workbook or a Parquet file, not text; give the file as it was sent", 1
+        )
     with path.open("rb") as file:
         head = file.read(HEAD_BYTES)
-    newline = "\r" if b"\n" not in head and b"\r" in head else "\n"
+    newline = text.newline_of(path).decode()
     lines = head.decode("utf-8-sig", "replace").split(newline)
-    for number, line in enumerate(lines[:100], 1):
+    for number, line in enumerate(lines[:HEAD_LINES], 1):
         for separator in _SEPARATORS:
             header = Header(number, tuple(split(line, separator)), separator, newline, '"' in line)
             if is_header(header):
@@ -58,8 +65,8 @@ def find_header(path: Path, is_header: Callable[[Header], bool], wanted: str) ->
     first = next((line.strip() for line in lines if line.strip()), None)
     if first is None:
         raise IncompleteError("the file is empty, without even a header", 1)
-    if re.search("[\0\ufffd]", "".join(lines[:100])[: HEAD_BYTES // 8]):
-        raise IncompleteError(_NOT_UTF8, 1)
+    if re.search("[\0\ufffd]", "".join(lines[:HEAD_LINES])[: HEAD_BYTES // 8]):
+        raise IncompleteError(text.NOT_UTF8, 1)
     raise IncompleteError(f"found no header with {wanted}; the file begins {first[:120]!r}", 1)
 
 
@@ -75,8 +82,9 @@ def read_cells(
 
     With `columns`, rows of the wrong width go unnoticed: the format must have its own proof.
     """
-    quoting = quoting and any(b'"' in block for block in _blocks(path))
-    names = [f"{name} ({i + 1})" if name in header.names[:i] else name for i, name in enumerate(header.names)]
+    text.check_line_lengths(path, header.newline.encode())
+    quoting = quoting and any(b'"' in block for block in text.blocks(path))
+    names = header.unique_names
     rows = pl.scan_csv(
         path,
         glob=False,
@@ -99,7 +107,7 @@ def read_cells(
                 ).to_series()
                 lines += breaks.cum_sum() - breaks
                 line += int(breaks.sum())
-            cells = _without_empty_rows(Cells(frame, lines, dialect, header.separator))
+            cells = without_empty_rows(Cells(frame, lines, dialect, header.separator))
             may_be_short |= cells.frame.to_series(-1).has_nulls()
             yield cells
     except pl.exceptions.PolarsError as error:
@@ -112,7 +120,7 @@ def read_cells(
 
 def count_lines(path: Path, header: Header) -> int:
     newline, count, last = header.newline.encode(), 0, b""
-    for last in _blocks(path):
+    for last in text.blocks(path):
         count += last.count(newline)
     return count + (not last.endswith(newline))
 
@@ -121,12 +129,7 @@ def _named(name: str) -> pl.Expr:
     return pl.selectors.by_name(name)
 
 
-def _blocks(path: Path) -> Iterator[bytes]:
-    with path.open("rb", buffering=0) as file:
-        yield from iter(partial(file.read, _BLOCK_BYTES), b"")
-
-
-def _without_empty_rows(cells: Cells) -> Cells:
+def without_empty_rows(cells: Cells) -> Cells:
     blank = pl.all().str.strip_chars(" \t\r\x1a").fill_null("") == ""
     first = cells.frame.to_series()
     if not first.has_nulls() and not (first < "!").any():
@@ -154,10 +157,10 @@ def _refuse_malformed(path: Path, header: Header, *, quoting: bool) -> None:
         line = header.line + 1
         try:
             for cells in csv.reader(lines, delimiter=header.separator, quoting=mode, strict=True):
-                text = "".join(record)
-                if "\ufffd" in text:
-                    raise IncompleteError(_NOT_UTF8, line)
-                if quoting and text.count('"') % 2:
+                written = "".join(record)
+                if "\ufffd" in written:
+                    raise IncompleteError(text.NOT_UTF8, line)
+                if quoting and written.count('"') % 2:
                     raise csv.Error("a quote stands alone")
                 if len(cells) != width and "".join(cells).strip(" \t\x1a"):
                     cause = (

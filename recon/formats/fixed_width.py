@@ -1,5 +1,6 @@
 """Text whose columns stand at fixed positions."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -8,6 +9,7 @@ import polars as pl
 
 from recon.formats import text
 from recon.formats.cells import Cells
+from recon.formats.delimited import HEAD_LINES, fold
 from recon.model.dialect import Dialect
 from recon.model.errors import IncompleteError
 
@@ -33,6 +35,28 @@ def read_cells(
             raw = rows.bin.slice(first - 1, last - first + 1).alias(name)
             cells[name] = raw.cast(pl.String) if is_ascii else _decoded(raw, lines, encoding)
         yield Cells(pl.DataFrame(cells).select(pl.all().str.strip_chars()), lines, dialect)
+
+
+def count_heading_lines(path: Path, columns: Mapping[str, tuple[int, int]]) -> int:
+    """The lines without a digit at the top, and short titles above a header with two of the names.
+
+    Any other line may be a damaged row, and so is read as one.
+    """
+    head = next(text.blocks(path), b"").decode("utf-8-sig", "replace").split(text.newline_of(path).decode())
+    names = re.compile("|".join(re.escape(fold(name)) for name in sorted(columns, key=len, reverse=True)))
+    last_start = max(first for first, _ in columns.values())
+    first_row, has_header = None, False
+    for number, line in enumerate(head[:HEAD_LINES]):
+        rest, named = names.subn("", fold(line))
+        if re.search(r"\d", rest):
+            first_row = number if first_row is None else first_row
+            if has_header or len(line.rstrip()) >= last_start:
+                break
+        elif named >= 2:
+            first_row, has_header = None, True
+    if first_row is None and not has_header:
+        raise IncompleteError("found neither a row nor a header with the names in `fixed_width`", 1)
+    return min(len(head), HEAD_LINES) if first_row is None else first_row
 
 
 def _rows(block: bytes, first_line: int, skip_lines: int) -> tuple[pl.Series, pl.Series]:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Collection, Iterator, Sequence
+from functools import partial
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -30,7 +31,7 @@ def recognises(path: Path) -> bool:
 def read_cells(path: Path, paths: Sequence[str], dialect: Dialect) -> Iterator[Cells]:
     """A column for each dotted path, empty where a row lacks the field."""
     for first_line, block in text.whole_lines(path):
-        frame, lines = _parsed(block, first_line, paths)
+        frame, lines = _parsed(block, first_line, paths, dialect.decimal_mark or ".")
         yield Cells(frame, lines, dialect)
 
 
@@ -61,22 +62,31 @@ def _mentioned(block: bytes, paths: list[str]) -> list[str]:
     return sorted({*escaped, *(parents[fold(key)] + key for key in spellings)})
 
 
-def _parsed(block: bytes, first_line: int, paths: Sequence[str]) -> tuple[pl.DataFrame, pl.Series]:
-    # Once escapes hold no quote, every quote begins or ends a string.
-    plain = block.replace(b"\\\\", b"\\u005c").replace(b'\\"', b"\\u0022") if b"\\" in block else block
+def _parsed(
+    block: bytes, first_line: int, paths: Sequence[str], decimal_mark: str = "."
+) -> tuple[pl.DataFrame, pl.Series]:
+    plain = _unescaped(block)
     lines = _filled_lines(block, first_line)
-    fields = [_field(path) for path in dict.fromkeys(paths)]
+    # A dot may also be part of a key.
+    schema = dict.fromkeys(paths, pl.String()) | _schema(paths)
+    fields = [pl.coalesce(pl.selectors.by_name(path), _field(path)) for path in dict.fromkeys(paths)]
     try:
         if _depth(plain) > MAX_DEPTH:
             raise ValueError("it is nested too deeply")
-        rows = pl.read_ndjson(BytesIO(_with_numbers_quoted(plain)), schema=_schema(paths))
+        rows = pl.read_ndjson(BytesIO(_with_numbers_quoted(plain, decimal_mark)), schema=schema)
         if rows.height != len(lines):
             raise ValueError("each line must hold one object")
         return rows.select(fields), lines
     except (ValueError, pl.exceptions.PolarsError) as error:
-        for _ in _objects(block, first_line):  # Polars names no line.
-            pass
+        for line, row in _objects(block, first_line):  # Polars names none.
+            for path in paths:
+                _check_parents(row, path, line)
         raise IncompleteError(f"the JSON from here on cannot be read ({error})", first_line) from error
+
+
+def _unescaped(block: bytes) -> bytes:
+    """The same JSON, in which every quote begins or ends a string."""
+    return block.replace(b"\\\\", b"\\u005c").replace(b'\\"', b"\\u0022") if b"\\" in block else block
 
 
 def _filled_lines(block: bytes, first_line: int) -> pl.Series:
@@ -91,12 +101,14 @@ def _filled_lines(block: bytes, first_line: int) -> pl.Series:
     return pl.Series(np.flatnonzero(is_filled) + first_line, dtype=pl.UInt32)
 
 
-def _with_numbers_quoted(plain: bytes) -> bytes:
+def _with_numbers_quoted(plain: bytes, decimal_mark: str) -> bytes:
     """Polars would take 19.99, and an id of many digits, through a float."""
     data = np.frombuffer(plain, np.uint8)
     in_number = np.frombuffer(plain.translate(_IN_NUMBER), np.bool_) & ~_in_string(data)
     edges = (np.flatnonzero(in_number[1:] != in_number[:-1]) + 1).reshape(-1, 2)
     numbers = edges[data[edges[:, 0]] != ord("e")]  # Not the last letter of true or false.
+    if decimal_mark != ".":  # A number's dot must not be taken to group thousands.
+        data = np.where(in_number & (data == ord(".")), np.uint8(ord(decimal_mark)), data)
     return np.insert(data, numbers.ravel(), ord('"')).tobytes()
 
 
@@ -130,10 +142,15 @@ def _objects(block: bytes, first_line: int) -> Iterator[tuple[int, dict[str, Any
     for number, line in enumerate(block.split(b"\n"), first_line):
         if not line.strip():
             continue
-        if _depth(re.sub(rb"\\.", b"", line)) > MAX_DEPTH:
+        if line.count(b"{") + line.count(b"[") > MAX_DEPTH and _depth(_unescaped(line)) > MAX_DEPTH:
             raise IncompleteError(f"JSON may be nested at most {MAX_DEPTH} deep", number)
         try:
-            row = json.loads(line.decode(), parse_int=str, parse_float=str)
+            row = json.loads(
+                line.decode(),
+                parse_int=str,
+                parse_float=str,
+                parse_constant=partial(_refuse_constant, number),
+            )
         except UnicodeDecodeError as error:
             raise IncompleteError(text.NOT_UTF8, number) from error
         except json.JSONDecodeError as error:
@@ -142,6 +159,17 @@ def _objects(block: bytes, first_line: int) -> Iterator[tuple[int, dict[str, Any
         if not isinstance(row, dict):
             raise IncompleteError("each line must hold one JSON object", number)
         yield number, row
+
+
+def _refuse_constant(line: int, constant: str) -> None:
+    raise IncompleteError(f"{constant} is not JSON; write null", line)
+
+
+def _check_parents(row: dict[str, Any], path: str, line: int) -> None:
+    for name in path.split(".")[:-1]:
+        row = {} if row.get(name) is None else row[name]
+        if not isinstance(row, dict):
+            raise IncompleteError(f"{name} is no object, so it has no field for {path}", line)
 
 
 def _leaves(row: dict[str, Any]) -> Iterator[str]:

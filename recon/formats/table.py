@@ -1,4 +1,4 @@
-"""Any CSV or Parquet file with one money movement a row, under the user's own names."""
+"""Any table with one money movement a row, under the user's own names."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -7,11 +7,12 @@ from typing import Any, get_args
 
 import polars as pl
 
-from recon.formats import delimited
+from recon.formats import containers, delimited
 from recon.formats.cells import Cells
+from recon.formats.containers import Table
 from recon.formats.contract import Expected
 from recon.formats.delimited import Header
-from recon.model.dialect import Column, Dialect
+from recon.model.dialect import Column
 from recon.model.entry import CURRENCY, KIND, STATUS, entries
 from recon.model.errors import IncompleteError
 from recon.model.kinds import INCOMING, OUTGOING, REFUNDS
@@ -20,33 +21,35 @@ COLUMNS: tuple[Column, ...] = get_args(Column)
 _TOTAL_LABEL = re.compile(r"((grand|sub)?totals?|sum|[合总小]计|汇总)(amount|金额)?([:(].*)?")
 _NO_TOTALS = "remove it, or state totals in a manifest"
 IDS: tuple[Column, ...] = ("id", "order_id", "refund_id", "channel_txn_id")
+# A day's rows may all lack these, so JSON need not mention them.
+_OFTEN_EMPTY: tuple[Column, ...] = ("refund_id", "fee", "order_amount")
 
 
 def covers(path: Path, expected: Expected) -> None:
-    _header(path, expected.dialect)
+    if not containers.is_workbook(path):  # Its header cannot be had without reading all of it.
+        _open(path, expected)
 
 
 def notes(path: Path, expected: Expected) -> list[str]:
     """A column under another name is easily missed, and then its default applies."""
-    header = _header(path, expected.dialect)
-    names = _column_names(header, expected)
-    read = {*names.values(), *map(header.find, expected.dialect.where)}
+    table = _open(path, expected)
+    names = _column_names(table, expected)
+    read = {*names.values(), *map(table.header.find, expected.dialect.where)}
     lists: dict[str, list[str]] = {
-        "columns not read": [name for name in header.names if name not in read],
-        "columns absent": [column for column in COLUMNS if column not in names],
+        "columns not read": [name for name in table.header.names if name and name not in read],
+        "columns absent": [column for column in _columns(expected) if column not in names],
     }
     return [f"{title}: {', '.join(columns)}" for title, columns in lists.items() if columns]
 
 
 def read(path: Path, expected: Expected) -> Iterator[pl.DataFrame]:
-    dialect = expected.dialect
-    header = _header(path, dialect)
-    names = _column_names(header, expected)
-    wanted = {_require(header, name, "where"): values for name, values in dialect.where.items()}
-    if _is_parquet(path):
-        batches = _parquet_cells(path, {*names.values(), *wanted}, names, dialect)
-    else:
-        batches = delimited.read_cells(path, header, dialect, quoting=True)
+    table = _open(path, expected)
+    names = _column_names(table, expected)
+    wanted = {
+        _require(table.header, name, "where"): values for name, values in expected.dialect.where.items()
+    }
+    columns = sorted({*names.values(), *wanted}, key=table.header.names.index)
+    batches = table.read_cells(columns, [names[c] for c in (*IDS, "sub_account") if c in names])
     net, last = 0, None
     for batch in batches:
         _refuse_total_row(batch)
@@ -64,41 +67,33 @@ def read(path: Path, expected: Expected) -> Iterator[pl.DataFrame]:
         )
 
 
-def _is_parquet(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(4) == b"PAR1"
+def _columns(expected: Expected) -> list[Column]:
+    return [column for column in COLUMNS if column != "sub_account" or expected.is_shared]
 
 
-def _header(path: Path, dialect: Dialect) -> Header:
-    if _is_parquet(path):
-        try:
-            return Header(
-                0, tuple(pl.scan_parquet(path, glob=False).collect_schema()), ",", "\n", quoted=False
-            )
-        except pl.exceptions.PolarsError as error:
-            raise IncompleteError(f"the Parquet file is cut or damaged ({error})") from error
-    known = {delimited.fold(dialect.columns.get(column, column)) for column in COLUMNS}
-
-    def is_header(header: Header) -> bool:
-        return len(known.intersection(map(delimited.fold, header.names))) >= 2
-
-    wanted = "columns such as order_id and amount (give your own names under `columns`)"
-    return delimited.find_header(path, is_header, wanted)
+def _open(path: Path, expected: Expected) -> Table:
+    known = [expected.dialect.columns.get(column, column) for column in _columns(expected)]
+    return containers.open_table(
+        path, expected.dialect, [*known, "merchant"] if expected.is_shared else known
+    )
 
 
-def _column_names(header: Header, expected: Expected) -> dict[Column, str]:
-    mapped = expected.dialect.columns
-    names = {column: _require(header, name, f"columns.{column}") for column, name in mapped.items()}
-    # A column that the user has given another meaning does not also keep its default one.
-    names |= {
-        c: name
-        for c in COLUMNS
-        if c not in mapped and (name := header.find(c)) and name not in names.values()
-    }
+def _column_names(table: Table, expected: Expected) -> dict[Column, str]:
+    header, mapped = table.header, expected.dialect.columns
+    names: dict[Column, str] = {}
+    for column in _columns(expected):
+        if column not in mapped:
+            name = header.find(column) or (header.find("merchant") if column == "sub_account" else None)
+            # A column that the user has given another meaning does not also keep its default one.
+            if name and name not in map(header.find, mapped.values()):
+                names[column] = name
+        elif header.find(mapped[column]) or not (table.is_sparse and column in _OFTEN_EMPTY):
+            names[column] = _require(header, mapped[column], f"columns.{column}")
     needs: dict[Column, object] = {
         "amount": True,
         "order_id": "channel_txn_id" not in names,
         "currency": not expected.currency,
+        "sub_account": expected.is_shared,
         "kind": expected.dialect.kinds,
         "status": expected.dialect.statuses,
     }
@@ -114,28 +109,6 @@ def _require(header: Header, name: str, setting: str) -> str:
         return found
     cause = f"{setting} names the column {name!r}, but the file has {', '.join(header.names)}"
     raise IncompleteError(cause, header.line)
-
-
-def _parquet_cells(
-    path: Path, columns: set[str], names: dict[Column, str], dialect: Dialect
-) -> Iterator[Cells]:
-    """Typed columns are read as their text, so that one set of rules applies. A line is a row."""
-    rows = pl.scan_parquet(path, glob=False).select(pl.selectors.by_name(columns))
-    schema = rows.collect_schema()
-    for name in (names[column] for column in IDS if column in names):
-        if schema[name].is_float():
-            raise IncompleteError(f"{name} holds floating-point numbers, which damage ids; write it as text")
-    if name := next((name for name in names.values() if schema[name] == pl.Float32), ""):
-        raise IncompleteError(f"{name} holds 32-bit floating-point numbers, which lose cents; write decimals")
-    if schema[names["amount"]].is_numeric():
-        dialect = dialect.model_copy(update={"decimal_mark": "."})
-    line = 1
-    try:
-        for frame in rows.cast(pl.String).collect_batches(chunk_size=delimited.BATCH_ROWS):
-            yield Cells(frame, pl.int_range(line, line + frame.height, eager=True), dialect)
-            line += frame.height
-    except pl.exceptions.PolarsError as error:
-        raise IncompleteError(f"the Parquet file cannot be read ({error})", line) from error
 
 
 def _refuse_total_row(cells: Cells) -> None:
@@ -172,7 +145,9 @@ def _entries(cells: Cells, names: dict[Column, str], expected: Expected) -> pl.D
         cause = "but without a kind column every row is a payment; name yours with columns.kind"
         cells.refuse(amount < 0, names["amount"], cause)
 
-    columns: dict[str, pl.Series | pl.Expr] = {c: cells.ids(names[c]) for c in IDS if c in names}
+    columns: dict[str, pl.Series | pl.Expr] = {
+        c: cells.ids(names[c]) for c in (*IDS, "sub_account") if c in names
+    }
     if "channel_txn_id" in columns:  # Many tables hold 0 until the channel has given an id.
         columns["channel_txn_id"] = pl.when(columns["channel_txn_id"] != "0").then(columns["channel_txn_id"])
     if "refund_id" in columns:

@@ -5,7 +5,10 @@ import hashlib
 import shutil
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
+from typing import IO
 from uuid import uuid4
 
 from recon.model.errors import IncompleteError
@@ -15,8 +18,9 @@ MAX_UNPACK_RATIO = 200
 MAX_UNPACKED_BYTES = 128 << 30
 MAX_MEMBERS = 1000
 PARQUET = b"PAR1"
+ZIP = b"PK\x03\x04"
 # An xlsx file is a zip. With a password it is, like an xls file, an OLE file.
-WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1")
+WORKBOOKS = (ZIP, b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1")
 _ALWAYS_ALLOWED_BYTES = 64 << 20
 _BLOCK_BYTES = 1 << 20
 
@@ -43,29 +47,35 @@ def gunzipped(path: Path, scratch: Path) -> Path:
 
 def unzipped(path: Path, scratch: Path) -> dict[str, Path] | None:
     """A zip's members by name. None for any other file, and for a workbook, which is one table."""
-    if not begins(path, b"PK\x03\x04", b"PK\x05\x06"):
+    if not begins(path, ZIP, b"PK\x05\x06"):
         return None
+    members: dict[str, Path] = {}
+    with open_zip(path, path.stat().st_size) as archive:
+        if "[Content_Types].xml" in archive.namelist():
+            return None
+        for member in filter(_is_content, archive.infolist()):
+            if (name := _name(member)) in members:
+                raise IncompleteError(f"the zip has two members named {name}")
+            members[name] = scratch / uuid4().hex
+            with archive.open(member) as packed, members[name].open("wb") as file:
+                shutil.copyfileobj(packed, file, _BLOCK_BYTES)
+    if not members:
+        raise IncompleteError("the zip is empty")
+    return members
+
+
+@contextmanager
+def open_zip(packed: Path | IO[bytes], packed_bytes: int) -> Iterator[zipfile.ZipFile]:
     try:
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(packed) as archive:
             listed = archive.infolist()
             if len(listed) > MAX_MEMBERS:
                 raise IncompleteError(f"a zip may have at most {MAX_MEMBERS:,} members")
             # No member is read past its stated size.
-            _check_size(sum(member.file_size for member in listed), path.stat().st_size)
-            if "[Content_Types].xml" in archive.namelist():
-                return None
-            members: dict[str, Path] = {}
-            for member in filter(_is_content, listed):
-                if (name := _name(member)) in members:
-                    raise IncompleteError(f"the zip has two members named {name}")
-                members[name] = scratch / uuid4().hex
-                with archive.open(member) as packed, members[name].open("wb") as file:
-                    shutil.copyfileobj(packed, file, _BLOCK_BYTES)
+            _check_size(sum(member.file_size for member in listed), packed_bytes)
+            yield archive
     except (EOFError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
         raise IncompleteError(f"the zip is cut, damaged or locked ({error})") from error
-    if not members:
-        raise IncompleteError("the zip is empty")
-    return members
 
 
 def checksum(path: Path, algorithm: str) -> str:

@@ -33,6 +33,12 @@ def known_encoding(name: str) -> str:
     return codecs.lookup(name).name
 
 
+def _in_order(positions: tuple[int, int]) -> tuple[int, int]:
+    if not 1 <= positions[0] <= positions[1]:
+        raise ValueError("must be the column's first and last position, from 1, as in [1, 20]")
+    return positions
+
+
 class Dialect(Settings):
     columns: dict[Column, str] = {}
     kinds: dict[Kind, OneOrMore] = {}
@@ -44,8 +50,7 @@ class Dialect(Settings):
     encoding: Annotated[str, AfterValidator(known_encoding)] | None = None
     sheet: str | None = None
     password_env: Variable | None = None
-    fixed_width: dict[str, tuple[Annotated[int, Field(ge=1)], Annotated[int, Field(ge=1)]]] = {}
-    """Each column's first and last position, from 1."""
+    fixed_width: dict[str, Annotated[tuple[int, int], AfterValidator(_in_order)]] = {}
     order_key: str = "order_id"
     """Stripe's metadata key for the merchant's order number."""
     refund_key: str = "refund_id"

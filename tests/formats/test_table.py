@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from recon.formats import amounts, table
 from recon.formats.contract import Expected
-from recon.model.dialect import Dialect
 from recon.model.errors import IncompleteError
+from tests.formats.tables import reader
 
 CLEAN = "id,kind,order_id,amount,note\n007,payment,O1,1234.50,a\n008,refund,O1,2.00,\n"
 AS_ENTRIES = [("007", "payment", "O1", 123450), ("008", "refund", "O1", -200)]
@@ -17,16 +17,7 @@ AS_ENTRIES = [("007", "payment", "O1", 123450), ("008", "refund", "O1", -200)]
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, show=("id", "kind", "order_id", "amount"), timezone="Asia/Shanghai", **dialect):
-        path = tmp_path / "export [1]"
-        if isinstance(content, pl.DataFrame):
-            content.write_parquet(path)
-        else:
-            path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        batches = table.read(path, Expected(currency="CNY", timezone=timezone, dialect=Dialect(**dialect)))
-        return [row for batch in batches for row in batch.select(show).rows()]
-
-    return read
+    return reader(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -47,6 +38,9 @@ def read(tmp_path):
         'Orders, "December"\n\n' + CLEAN.replace("a\n", "a\n\n,,,,\n") + "\n \n",
         CLEAN.replace(",a\n", ',"a, ""b""\nc"\n'),
         CLEAN.replace("\n", ",,\n"),
+        CLEAN.replace(",a\n", ",咖啡\n").encode("gbk"),
+        CLEAN.replace(",a\n", ",Müller\n").encode("cp1252"),
+        CLEAN.replace(",", "\t").encode("utf-16"),
     ],
 )
 def test_a_table_saved_another_way_is_the_same_table(read, saved):
@@ -107,8 +101,7 @@ def test_lines_count_titles_empty_rows_and_breaks_inside_cells(read):
         (CLEAN.replace(",a\n", "\n"), 2, "4 cells under 5 columns"),
         (CLEAN.replace(",a\n", ',"a\n'), 2, "quoting is broken"),
         (CLEAN.replace(",a\n", ',5" a\n'), 2, "quoting is broken"),
-        (CLEAN.replace(",a\n", ",咖啡\n").encode("gbk"), 2, "not UTF-8"),
-        (CLEAN.encode("utf-16"), 1, "not UTF-8"),
+        (CLEAN.encode("utf-16-le"), 1, "not UTF-8"),
         (CLEAN.replace("amount", "total"), 1, "no column amount"),
         (CLEAN.replace("note", "Amount"), 1, "mean the same"),
         ("order_id,amount\nA,-1\n", 2, "without a kind column"),
@@ -228,3 +221,27 @@ def test_parquet_columns_may_be_typed(read, amount, at):
 def test_a_parquet_file_is_refused_like_any_other(read, content, cause):
     with pytest.raises(IncompleteError, match=cause):
         read(content)
+
+
+def test_a_parquet_number_is_not_regrouped_by_a_decimal_comma(read):
+    frame = pl.DataFrame({"order_id": ["A"], "amount": ["1.000,50"], "fee": [1.234], "currency": ["KWD"]})
+    assert read(frame, show=("amount", "fee"), decimal_mark=",") == [(1000500, 1234)]
+
+
+@pytest.mark.parametrize(
+    ("name", "columns"), [("sub_account", {}), ("Merchant", {}), ("shop", {"sub_account": "shop"})]
+)
+def test_only_a_shared_export_says_whose_each_row_is(read, name, columns):
+    text = f"order_id,amount,{name}\nA,1,007\nB,1,\n"
+    assert read(text, ["sub_account"], is_shared=True, columns=columns) == [("007",), (None,)]
+    assert read(text, ["sub_account"], columns=columns) == [(None,), (None,)]
+
+
+def test_a_shared_export_needs_its_sub_account_column(read, tmp_path):
+    with pytest.raises(IncompleteError, match="no column sub_account"):
+        read(CLEAN, is_shared=True)
+    (path := tmp_path / "own.csv").write_text(CLEAN)
+    assert table.notes(path, Expected(currency="CNY")) == [
+        "columns not read: note",
+        "columns absent: refund_id, channel_txn_id, status, fee, currency, order_amount, occurred_at",
+    ]

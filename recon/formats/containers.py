@@ -1,0 +1,59 @@
+"""The kinds of file that hold a table, behind one interface."""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from recon.formats import delimited, fixed_width, json_lines, parquet, text, unpack
+from recon.formats.cells import Cells
+from recon.formats.delimited import Header, fold
+from recon.model.dialect import Dialect
+from recon.model.errors import IncompleteError
+
+_WANTED = "columns such as order_id and amount (give your own names under `columns`)"
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Header
+    read_cells: Callable[[Collection[str], Collection[str]], Iterator[Cells]]
+    """Given the columns to read, and those of them that are ids."""
+    is_sparse: bool = False
+    """A column that is empty in every row is not in the header."""
+
+
+def is_workbook(path: Path) -> bool:
+    return unpack.begins(path, *unpack.WORKBOOKS)
+
+
+def open_table(path: Path, dialect: Dialect, known: Collection[str]) -> Table:
+    """The table whose header has two or more of the `known` names."""
+    folded = set(map(fold, known))
+
+    def is_header(header: Header) -> bool:
+        return len(folded.intersection(map(fold, header.names))) >= 2
+
+    if unpack.begins(path, unpack.PARQUET):
+        header = Header(0, tuple(parquet.schema(path)))
+        return Table(header, partial(parquet.read_cells, path, dialect=dialect))
+    if is_workbook(path):
+        from recon.formats import workbook  # Its libraries are slow to load.
+
+        sheet = workbook.find_sheet(path, dialect, is_header, _WANTED)
+        return Table(sheet.header, partial(sheet.read_cells, dialect=dialect))
+    if dialect.fixed_width:
+        return Table(Header(0, tuple(dialect.fixed_width)), lambda *_: _fixed_width_cells(path, dialect))
+    if json_lines.recognises(path):
+        header = Header(1, json_lines.field_paths(path, [*known, *dialect.where]))
+        if not is_header(header):
+            raise IncompleteError(f"found no {_WANTED}; the JSON has {', '.join(header.names)[:200]}", 1)
+        return Table(header, lambda names, _: json_lines.read_cells(path, [*names], dialect), is_sparse=True)
+    header = delimited.find_header(path, is_header, _WANTED)
+    return Table(header, lambda *_: delimited.read_cells(path, header, dialect, quoting=True))
+
+
+def _fixed_width_cells(path: Path, dialect: Dialect) -> Iterator[Cells]:
+    sent, encoding = text.as_sent(path)
+    heading = fixed_width.count_heading_lines(path, dialect.fixed_width)
+    return fixed_width.read_cells(sent, dialect.fixed_width, dialect, encoding, heading)
