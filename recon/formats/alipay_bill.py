@@ -38,7 +38,7 @@ class Batch:
 class Layout:
     title: str
     columns: dict[str, tuple[str, ...]]
-    """Each field's spellings. The first field's marks the header."""
+    """Each field's spellings."""
     footer: dict[str, tuple[str, ...]]
     """Each line's label, and the figures that it states, in their order."""
     summary: dict[str, tuple[str, ...]]
@@ -95,10 +95,11 @@ def _assemble(layout: Layout, parts: list[Part], expected: Expected) -> _Bill:
     summaries: dict[Part, Frame] = {}
     for part in parts:
         with naming(part.name):
-            frames, columns = (
-                (summaries, layout.summary) if is_summary(layout, part.path) else (details, layout.columns)
-            )
-            frames[part] = Frame.read(part.path, next(iter(columns.values())), expected)
+            path = alipay_frame.decoded(part.path, expected)
+            if is_summary(layout, path):
+                summaries[part] = Frame.read(path, layout.summary, expected)
+            else:
+                details[part] = Frame.read(path, layout.columns, expected)
     bill = _Bill(parts[0].archive or _names(parts), _distinct(details), _distinct(summaries))
     if len({frame.subject for frame in (details | summaries).values()}) > 1:
         raise IncompleteError(f"{_names(parts)} are not all of one account and period")
@@ -154,7 +155,7 @@ def _footers(layout: Layout, bill: _Bill) -> dict[Part, dict[str, Decimal]]:
 def _read_detail(
     layout: Layout, part: Part, frame: Frame, expected: Expected
 ) -> Generator[tuple[Part, pl.DataFrame], None, Totals]:
-    names = frame.names(layout.columns)
+    names = frame.names
     totals: Totals = {}
     for cells in frame.rows(expected.dialect):
         instants = cells.instants(names["time"], TIMEZONE)
@@ -169,7 +170,6 @@ def _read_detail(
 def _check_summary(
     layout: Layout, frame: Frame, whole: Totals, details: list[Part], expected: Expected
 ) -> None:
-    names = frame.names(layout.summary)
     rows = [
         cells.where(cells.among(cells.frame.columns[0], [_TOTAL_ROW]))
         for cells in frame.rows(expected.dialect)
@@ -180,7 +180,7 @@ def _check_summary(
         if whole or not frame.footer:
             raise IncompleteError(f"the summary has no row {_TOTAL_ROW}; it is cut", frame.last_line())
         return
-    stated = {figure: to_major(total.money(name, YUAN)[0], "CNY") for figure, name in names.items()}
+    stated = {figure: to_major(total.money(name, YUAN)[0], "CNY") for figure, name in frame.names.items()}
     if cause := _disagreement(layout, stated, whole):
         cause = f"the summary gives {cause} in {_names(details)}; a part is missing, repeated or altered"
         raise IncompleteError(cause, total.lines[0])

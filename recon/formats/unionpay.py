@@ -15,6 +15,8 @@ from recon.model.entry import CURRENCY, STATUS, entries
 from recon.model.errors import IncompleteError
 from recon.model.kinds import Kind
 
+reads_bytes = True
+
 TIMEZONE = "Asia/Shanghai"
 # The clearing day begins at about 23:00 of the day before.
 CUTOFF_SLACK = timedelta(hours=2)

@@ -43,6 +43,7 @@ TYPES: dict[str, Kind] = {
 }
 COUNT = "资金流水总笔数"
 INCOME, OUTGO = "收入", "支出"
+_BOUNDARY = f",{MARKER}"
 _GROSS_AND_FEE = r"总金额 ?([0-9.]+) ?元[;；]含手续费 ?([0-9.]+)"
 
 
@@ -84,15 +85,14 @@ def _header(path: Path) -> Header:
 
 def _read_cells(path: Path, header: Header, dialect: Dialect, columns: list[str]) -> Iterator[Cells]:
     """Commas in this bill's text are not escaped, so only one that a marker follows ends a cell."""
-    boundary, text = header.separator + MARKER, pl.col("text")
+    width, text = len(list(filter(None, header.names))), pl.col("text")
     lines = pl.scan_lines(path, name="text", glob=False).with_row_index("line", 1).slice(header.line)
-    is_marked = text.str.contains(boundary, literal=True).any()
-    if header.newline != "\n" or not lines.head(1).select(is_marked).collect().item():
-        for cells in trailed.read_cells(path, header, dialect, quoting=header.quoted):
+    is_as_sent = (text.str.count_matches(_BOUNDARY, literal=True) >= width - 1).any()
+    if header.newline != "\n" or not lines.head(1).select(is_as_sent).collect().item():
+        for cells in trailed.read_cells(path, header, dialect, quoting=True):
             yield replace(cells, marker=MARKER)
         return
-    width = len(list(filter(None, header.names)))
-    split = text.str.strip_chars_end(f"{header.separator} \r\x1a").str.split_exact(boundary, width)
+    split = text.str.strip_chars_end(", \r\x1a").str.split_exact(_BOUNDARY, width)
     rows = lines.select("line", split).unnest("text").filter(pl.col("field_0") != "")
     for frame in rows.collect_batches(chunk_size=delimited.BATCH_ROWS):
         is_ragged = frame[f"field_{width - 1}"].is_null() | frame[f"field_{width}"].is_not_null()

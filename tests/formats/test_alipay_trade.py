@@ -218,7 +218,7 @@ def test_the_account_may_be_given_with_its_suffix(read):
             6,
             "under no column",
         ),
-        (DETAIL.encode("gbk")[:-4] + b"\x81\r\n", 1, "encoding"),
+        (b"\x81\r\n" + DETAIL.encode("big5", "replace"), 1, "encoding"),
         ('{"code":"40004","sub_code":"isp.bill_not_exist"}', 1, "lacks the title"),
     ],
 )
@@ -231,6 +231,11 @@ def test_a_refusal_names_the_line_and_the_cause(read, text, line, cause):
 @pytest.mark.parametrize("goods", ['12" 披萨', '"豆,大袋"', '"精选"咖啡', "#交易合计：9笔", "𠮷野家 €5 ★☆♪"])
 def test_merchant_text_never_shifts_a_row(read, goods):
     assert read(detail([PAYMENT | {"商品名称": goods}, *ROWS[1:]])) == AS_ENTRIES
+
+
+def test_no_product_name_puts_the_encoding_in_doubt(read):
+    rows = [OTHER | {"商品名称": f"★＃｜{n}*&+～【】￥#_|"} for n in range(300)]
+    assert len(read(detail(rows))) == len(rows)
 
 
 def _each_line(change):

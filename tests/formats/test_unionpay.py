@@ -61,6 +61,11 @@ def test_purchases_and_refunds_are_read_once_by_their_byte_positions(read, files
     assert read(files) == AS_ENTRIES
 
 
+def test_chinese_text_does_not_shift_the_fields_after_it(read):
+    fields = REFUND | {31: "北京朝阳咖啡店", 35: "十二月的订单", 41: "O" * 32}
+    assert read({NAME: record(fields)}, ["order_id"]) == [("O" * 32,)]
+
+
 def test_an_empty_file_in_its_zip_is_a_day_without_activity(read):
     assert read({"a.zip": zipped({NAME: ""})}) == []
 

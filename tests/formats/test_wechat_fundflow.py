@@ -1,3 +1,4 @@
+import re
 from datetime import date
 
 import pytest
@@ -117,6 +118,8 @@ def test_merchant_text_never_shifts_a_row(read, remark):
         BILL.replace("(元)", "（元）").replace("`3,", "`3.0,"),
         BILL.replace(",", "\t"),
         BILL.replace("`", ""),
+        BILL.replace(",", " , "),
+        re.sub("`..总金额[^;]+;[^;]+", r'"\g<0>"', BILL.replace(",", ";")),
         BILL.replace("\r\n", "\r"),
         BILL.replace("\r\n", "\r\n\r\n"),
         BILL.replace("\r\n", ",,\r\n"),
