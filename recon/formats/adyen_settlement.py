@@ -66,9 +66,22 @@ CLOSING_TYPES = ("MerchantPayout", "Balancetransfer")
 
 # Hours east of UTC. CST, IST, AST and the like each name several zones, so only the scope's can tell.
 ZONES = {
-    **{"UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3},
-    **{"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "BRT": -3},
-    **{"SGT": 8, "HKT": 8, "JST": 9, "KST": 9, "AWST": 8, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13},
+    -8: ("PST",),
+    -7: ("PDT", "MST"),
+    -6: ("MDT",),
+    -5: ("CDT", "EST"),
+    -4: ("EDT",),
+    -3: ("BRT",),
+    0: ("UTC", "GMT", "WET"),
+    1: ("WEST", "BST", "CET"),
+    2: ("CEST", "EET"),
+    3: ("EEST",),
+    8: ("SGT", "HKT", "AWST"),
+    9: ("JST", "KST"),
+    10: ("AEST",),
+    11: ("AEDT",),
+    12: ("NZST",),
+    13: ("NZDT",),
 }
 
 _KINDS = {name: kind for kind, names in TYPES.items() for name in names}
@@ -167,41 +180,46 @@ def _column_names(header: Header) -> Names:
 
 def _money(cells: Cells, names: Names, kinds: pl.Series) -> pl.DataFrame:
     net_currency = cells.currencies(names["net_currency"])
-
-    def units(key: str, currencies: pl.Series) -> pl.Series:
-        return cells.money(names[key], currencies, optional=True)
-
-    # Fees and payouts have no gross amount, and their Gross Currency means nothing.
-    has_gross = (
-        cells.text(names["gross_credit"]).is_not_null() | cells.text(names["gross_debit"]).is_not_null()
+    credit, debit, *fees = (
+        cells.money(names[key], net_currency, optional=True).fill_null(0)
+        for key in ("net_credit", "net_debit", *(key for key in FEES if key in names))
     )
-    is_customers = ~kinds.is_in([*TOTALLED, "unknown"])
-    cells.refuse(is_customers & ~has_gross, names["type"], "but the row has no gross amount")
-    currency = net_currency
-    if not cells.frame[names["gross_currency"]].equals(cells.frame[names["net_currency"]]):
-        stated = cells.where(has_gross).currencies(names["gross_currency"])
-        currency = net_currency.clone().scatter(has_gross.arg_true(), stated)
-    credit, debit = (units(key, currency).fill_null(0) for key in ("gross_credit", "gross_debit"))
-    net = units("net_credit", net_currency).fill_null(0) - units("net_debit", net_currency).fill_null(0)
-    fees = [units(key, net_currency) for key in FEES if key in names]
-    fee = (
-        pl.DataFrame(fees).sum_horizontal().fill_null(0) if fees else pl.zeros(len(net), pl.Int64, eager=True)
-    )
-    settled = net + fee
-    # Of two gross amounts, the one on the net amount's side is the one that moved.
-    gross = pl.when((credit != 0) & (debit != 0)).then((-debit).zip_with(settled < 0, credit))
+    net = credit - debit
+    settled = sum(fees, net)
+    currency, amount = _paid(cells, names, kinds, net_currency, settled)
+    # With a fee column left out of the report, the others would pass for the whole fee.
+    knows_fees = pl.lit(len(fees) == len(FEES))
     foreign = pl.when(net_currency != currency).then(net_currency)
     return pl.select(
         net_currency=net_currency,
         net=net,
         currency=currency,
-        amount=gross.when(has_gross).then(credit - debit).otherwise(settled),
-        # With a fee column left out of the report, the others would pass for the whole fee.
-        fee=fee if len(fees) == len(FEES) else pl.lit(None),
+        amount=amount,
+        fee=pl.when(knows_fees).then(settled - net),
         fee_currency=foreign,
-        settled_amount=settled if len(fees) == len(FEES) else pl.lit(None),
+        settled_amount=pl.when(knows_fees).then(settled),
         settled_currency=foreign,
     )
+
+
+def _paid(
+    cells: Cells, names: Names, kinds: pl.Series, net_currency: pl.Series, settled: pl.Series
+) -> tuple[pl.Series, pl.Series]:
+    """The gross currency and amount. Adyen's own bookings have neither, whatever Gross Currency says."""
+    column, credits, debits = names["gross_currency"], names["gross_credit"], names["gross_debit"]
+    has_gross, is_unknown = ~kinds.is_in(TOTALLED), kinds == "unknown"
+    if is_unknown.any():
+        has_gross &= ~is_unknown | cells.text(credits).is_not_null() | cells.text(debits).is_not_null()
+    currency = net_currency
+    if (is_foreign := has_gross & cells.frame[column].ne_missing(cells.frame[names["net_currency"]])).any():
+        stated = cells.where(is_foreign).currencies(column)
+        currency = net_currency.clone().scatter(is_foreign.arg_true(), stated)
+    credit, debit = (cells.money(side, currency, optional=True) for side in (credits, debits))
+    cells.refuse(has_gross & credit.is_null() & debit.is_null(), names["type"], "but it has no gross amount")
+    credit, debit = credit.fill_null(0), debit.fill_null(0)
+    # Of two gross amounts, the one on the net amount's side is the one that moved.
+    gross = (-debit).zip_with(settled < 0, credit).zip_with((credit != 0) & (debit != 0), credit - debit)
+    return currency, gross.zip_with(has_gross, settled)
 
 
 def _ids(cells: Cells, names: Names, kinds: pl.Series, types: pl.Series) -> dict[str, pl.Series | pl.Expr]:
@@ -210,21 +228,28 @@ def _ids(cells: Cells, names: Names, kinds: pl.Series, types: pl.Series) -> dict
     payment_id = cells.ids(names["payment_id"], has_ids)
     own_id = cells.ids(names["modification_id"], has_ids).fill_null(payment_id)
     ids: dict[str, pl.Series | pl.Expr] = {
-        "order_id": cells.ids(names["order_id"], has_ids),
+        "order_id": _merchants_ids(cells, names["order_id"], has_ids),
         # A second chargeback may repeat the references of the first, and unknown types each other's.
         "channel_txn_id": pl.when(types != "SecondChargeback").then(own_id),
         "alias_id": payment_id,
     }
     if "refund_id" in names:
-        ids["refund_id"] = cells.ids(names["refund_id"], kinds.is_in(REFUNDS))
+        ids["refund_id"] = _merchants_ids(cells, names["refund_id"], kinds.is_in(REFUNDS))
     return ids
+
+
+def _merchants_ids(cells: Cells, column: str, rows: pl.Series) -> pl.Series:
+    """Real reports have references such as 1001.0, an order and its attempt, which no spreadsheet made."""
+    is_attempt = rows & cells.frame[column].str.ends_with(".0").fill_null(False)
+    ids = cells.ids(column, rows & ~is_attempt)
+    return cells.text(column).zip_with(is_attempt, ids) if is_attempt.any() else ids
 
 
 def _instants(cells: Cells, names: Names, key: str, timezone: str) -> pl.Series:
     """Null where the zone's abbreviation leaves the offset in doubt."""
     clocks, zone_column = cells.instants(names[key], "UTC"), names[f"{key}_zone"]
     cells.refuse(clocks.is_null(), names[key], "where the time belongs")
-    offsets = {name.lower(): timedelta(hours=hours) for name, hours in ZONES.items()}
+    offsets = {name.lower(): timedelta(hours=hours) for hours, zones in ZONES.items() for name in zones}
     for year in clocks.dt.year().unique().sort():
         for month in (1, 7):
             local = datetime(year, month, 15, tzinfo=ZoneInfo(timezone))
@@ -241,7 +266,8 @@ def _add_to_batches(
     cells.refuse(accounts.is_null(), names["account"], "where the account belongs")
     cells.refuse(numbers.is_null(), names["batch"], "where a whole number belongs")
     rows = money.select("net_currency", "net", account=accounts, number=numbers, line=cells.lines)
-    rows = rows.with_columns(run=pl.struct("account", "number").rle_id())
+    starts_run = accounts.ne_missing(accounts.shift()) | numbers.ne_missing(numbers.shift())
+    rows = rows.with_columns(run=(starts_run.cum_sum() - 1).set_sorted())
     sums = rows.group_by("run", "net_currency", maintain_order=True).agg(
         pl.col("account", "number", "line").last(), pl.col("net").cast(pl.Int128).sum()
     )

@@ -103,7 +103,7 @@ def _booking(entry: Record, timezone: str) -> Booking:
         entry.required(*_STATUS) == "BOOK",
         currency,
         amount,
-        moment and banks.epoch_us(moment, timezone),
+        banks.epoch_us(moment, timezone) if moment else None,
         entry.only("AcctSvcrRef"),
         _customer_reference(entry),
     )

@@ -35,7 +35,7 @@ _ENTRY = re.compile(
 _END_TO_END = re.compile(
     # German banks fill subfields of 27 characters, and Dutch ones put /CODES/ between values.
     r"\?2[0-9]EREF\+([^?]{22}\?2[0-9](?![A-Z]{4}[+:])[^?]{1,13}(?![^?])|[^?]+)"
-    r"|/EREF/(.{1,35}?)/{0,2}(?=/[A-Z]{3,4}/|$)"
+    r"|/EREF/([^/].{0,34}?)/{0,2}(?=/[A-Z]{3,4}/|$)"
 )
 _SUBFIELD = re.compile(r"\?2[0-9]")
 
