@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import polars as pl
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from recon.formats import text
 from recon.formats.cells import Cells
@@ -16,6 +19,16 @@ from recon.model.errors import IncompleteError
 _SAMPLE_LINES = 1000
 
 
+@dataclass(frozen=True)
+class _Rows:
+    """Where the lines that are not blank lie in a block."""
+
+    block: bytes
+    starts: NDArray[np.intp]
+    sizes: NDArray[np.intp]
+    lines: pl.Series
+
+
 def read_cells(
     path: Path, columns: Mapping[str, tuple[int, int]], dialect: Dialect, encoding: str, skip_lines: int = 0
 ) -> Iterator[Cells]:
@@ -23,18 +36,15 @@ def read_cells(
 
     A column is its first and last position, from 1, in bytes of `encoding`.
     """
-    width = max(last for _, last in columns.values())
     for first_line, block in text.whole_lines(path):
-        rows, lines = _rows(block, first_line, skip_lines)
-        is_ascii = block.isascii()
-        if not is_ascii:
-            _refuse_padding_by_character(rows, lines, width, encoding)
-        _refuse_short(rows, lines, columns, width)
-        cells = {}
-        for name, (first, last) in columns.items():
-            raw = rows.bin.slice(first - 1, last - first + 1).alias(name)
-            cells[name] = raw.cast(pl.String) if is_ascii else _decoded(raw, lines, encoding)
-        yield Cells(pl.DataFrame(cells).select(pl.all().str.strip_chars()), lines, dialect)
+        rows = _rows(block, first_line, skip_lines)
+        if len(rows.lines):
+            _refuse_padding_by_character(rows, columns, encoding)
+            _refuse_short(rows, columns)
+        cells = pl.DataFrame(
+            [_column(rows, name, *positions, encoding) for name, positions in columns.items()]
+        )
+        yield Cells(cells.select(pl.all().str.strip_chars()), rows.lines, dialect)
 
 
 def count_heading_lines(path: Path, columns: Mapping[str, tuple[int, int]]) -> int:
@@ -59,44 +69,50 @@ def count_heading_lines(path: Path, columns: Mapping[str, tuple[int, int]]) -> i
     return min(len(head), HEAD_LINES) if first_row is None else first_row
 
 
-def _rows(block: bytes, first_line: int, skip_lines: int) -> tuple[pl.Series, pl.Series]:
-    split = block.split(b"\n")[:-1]
-    rows = pl.Series(split, dtype=pl.Binary)
-    lines = pl.int_range(first_line, first_line + len(rows), dtype=pl.UInt32, eager=True)
-    keep = (lines > skip_lines) & (rows.bin.size() > 0) & ~pl.Series(list(map(bytes.isspace, split)))
-    return rows.filter(keep), lines.filter(keep)
+def _rows(block: bytes, first_line: int, skip_lines: int) -> _Rows:
+    data = np.frombuffer(block, np.uint8)
+    ends = np.flatnonzero(data == ord("\n"))
+    starts = np.append(0, ends[:-1] + 1)
+    lines = np.arange(first_line, first_line + len(ends))
+    keep = lines > skip_lines
+    for row in np.flatnonzero((data[starts] <= ord(" ")) & (data[ends - 1] <= ord(" "))):
+        keep[row] &= bool(block[starts[row] : ends[row]].strip())
+    return _Rows(block, starts[keep], (ends - starts)[keep], pl.Series(lines[keep], dtype=pl.UInt32))
 
 
-def _refuse_short(
-    rows: pl.Series, lines: pl.Series, columns: Mapping[str, tuple[int, int]], width: int
-) -> None:
-    if (is_short := rows.bin.size() < width).any():
-        row = is_short.arg_true()[0]
-        size = len(rows[row])
-        last, name = min((last, name) for name, (_, last) in columns.items() if last > size)
-        cause = f"the line has {size} bytes, but {name} ends at {last}; the file may be cut"
-        raise IncompleteError(cause, lines[row])
+def _refuse_short(rows: _Rows, columns: Mapping[str, tuple[int, int]]) -> None:
+    if (is_short := rows.sizes < max(last for _, last in columns.values())).any():
+        row = int(is_short.argmax())
+        last, name = min((last, name) for name, (_, last) in columns.items() if last > rows.sizes[row])
+        cause = f"the line has {rows.sizes[row]} bytes, but {name} ends at {last}; the file may be cut"
+        raise IncompleteError(cause, rows.lines[row])
 
 
-def _refuse_padding_by_character(rows: pl.Series, lines: pl.Series, width: int, encoding: str) -> None:
+def _refuse_padding_by_character(rows: _Rows, columns: Mapping[str, tuple[int, int]], encoding: str) -> None:
     """Each wide character would shift the cells after it, and a shifted amount is still an amount."""
-    sizes = rows.bin.size()
-    longest = sizes.arg_max() or 0
-    sample = rows.head(_SAMPLE_LINES).to_list() + rows.slice(longest, 1).to_list()
-    lengths = {len(row.decode(encoding, "replace")) for row in sample}
-    if len(lengths) == 1 and sizes[longest] not in lengths and (width in lengths or sizes.n_unique() > 1):
+    if rows.block.isascii():
+        return
+    longest = int(rows.sizes.argmax())
+    sample = [longest, *range(min(_SAMPLE_LINES, len(rows.lines)))]
+    spans = zip(rows.starts[sample], rows.sizes[sample], strict=True)
+    lengths = {len(rows.block[start : start + size].decode(encoding, "replace")) for start, size in spans}
+    fills_columns = max(last for _, last in columns.values()) in lengths
+    if len(lengths) == 1 and rows.sizes[longest] not in lengths and (fills_columns or np.ptp(rows.sizes)):
         cause = f"the lines are padded by characters, but positions count bytes of {encoding}"
-        raise IncompleteError(cause, lines[longest])
+        raise IncompleteError(cause, rows.lines[longest])
 
 
-def _decoded(raw: pl.Series, lines: pl.Series, encoding: str) -> pl.Series:
-    with suppress(pl.exceptions.PolarsError):
-        cells = raw.cast(pl.String)
-        if cells.str.len_chars().equals(cells.str.len_bytes()):
-            return cells
-    joined = b"\n".join(raw.to_list())
+def _column(rows: _Rows, name: str, first: int, last: int, encoding: str) -> pl.Series:
+    if not len(rows.lines):
+        return pl.Series(name, dtype=pl.String)
+    width = last - first + 1
+    cells = sliding_window_view(np.frombuffer(rows.block, np.uint8), width)[rows.starts + first - 1]
+    if cells.max() < 0x80:
+        lists = pl.Series(name, cells.ravel()).reshape((-1, width)).cast(pl.List(pl.UInt8))
+        return lists.cast(pl.Binary).cast(pl.String)
+    joined = np.insert(cells, width, ord("\n"), axis=1).tobytes()
     try:
-        return pl.Series(raw.name, joined.decode(encoding).split("\n"))
+        return pl.Series(name, joined.decode(encoding).split("\n")[:-1])
     except UnicodeDecodeError as error:
-        cause = f"{raw.name} is not whole {encoding} text; check its positions, and `encoding`"
-        raise IncompleteError(cause, lines[joined.count(b"\n", 0, error.start)]) from error
+        cause = f"{name} is not whole {encoding} text; check its positions, and `encoding`"
+        raise IncompleteError(cause, rows.lines[error.start // (width + 1)]) from error

@@ -1,7 +1,7 @@
 """Bytes to UTF-8 text, in lines of a sane length."""
 
+import codecs
 import re
-import shutil
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice
@@ -20,7 +20,7 @@ NOT_UTF8 = (
 )
 _ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
 _BLOCK_BYTES = 1 << 18
-_BATCH_BYTES = 16 << 20
+_BATCH_BYTES = 8 << 20
 _SAMPLE_WORDS = 300
 _RECODED = ".recoded-from-"
 
@@ -90,12 +90,17 @@ def check_line_lengths(path: Path, newline: bytes = b"\n") -> None:
 
 
 def _recognised(sample: bytes) -> str | None:
-    """Valid UTF-8 is UTF-8. Any other reading must be tidy, and tidier than the next."""
+    """None unless one reading is clearly the tidiest. Valid UTF-8 is UTF-8, however untidy."""
     found = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)
-    chaos = {match.encoding: match.chaos for match in found}
-    tidy = [name for name in chaos if chaos[name] < 0.2 and chaos[name] < min(chaos.values()) + 0.1]
-    certain = [match.encoding for match in found if match.encoding == "utf_8" or match.bom] or tidy
-    return certain[0] if len(certain) == 1 else None
+    certain = [match for match in found if match.encoding == "utf_8" or match.bom]
+    tidiest = certain or [match for match in found if all(match.chaos < other.chaos + 0.1 for other in found)]
+    return tidiest[0].encoding if len(tidiest) == 1 and (certain or not _is_damaged_utf8(sample)) else None
+
+
+def _is_damaged_utf8(sample: bytes) -> bool:
+    """One broken character must not turn all the others into those of another encoding."""
+    lost_bytes = len(sample) - len(sample.decode(errors="ignore").encode())
+    return 3 * lost_bytes <= sum(byte > 0x7F for byte in sample)
 
 
 def _sample(path: Path) -> bytes:
@@ -117,11 +122,10 @@ def _sample(path: Path) -> bytes:
 
 def _recoded(path: Path, encoding: str, target: Path, target_encoding: str) -> Path:
     try:
-        with (
-            path.open(encoding=encoding, newline="") as text,
-            target.open("w", encoding=target_encoding, newline="") as file,
-        ):
-            shutil.copyfileobj(text, file, _BLOCK_BYTES)
+        with target.open("wb") as file:
+            file.writelines(
+                text.encode(target_encoding) for text in codecs.iterdecode(blocks(path), encoding)
+            )
     except UnicodeError as error:
         cause = f"this is not all {encoding} text; it is cut, or `encoding` must name another"
         raise IncompleteError(f"{cause} ({error})") from error

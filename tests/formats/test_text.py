@@ -16,7 +16,7 @@ def test_a_few_chinese_characters_are_enough(read, word, encoding):
     assert read(f"order_id,amount\n{word},1\n".encode(encoding), ["order_id"]) == [(word,)]
 
 
-@pytest.mark.parametrize("word", ["Müller", "café", "größe", "Zürich Straße"])
+@pytest.mark.parametrize("word", ["Müller", "café", "größe", "Zürich Straße", "€5"])
 def test_what_windows_writes_in_the_west_is_not_taken_for_chinese(read, word):
     assert read(f"order_id,amount\n{word},1\n".encode("cp1252"), ["order_id"]) == [(word,)]
 
@@ -37,6 +37,7 @@ def test_gbk_is_recognised_under_megabytes_of_ascii(read):
 @pytest.mark.parametrize(
     "content",
     [
+        "order_id,amount\nMüller,1\nZürich,1\né".encode()[:-1] + b",1\n",
         "order_id,amount\n订单一,1\n".encode()[:-4] + b",1\n",
         "order_id,amount\n订单一,1\n".encode("utf-16")[:-1],
     ],
