@@ -1,5 +1,6 @@
 """PayPal's settlement report (STL): one file or several, with a section for each account."""
 
+import csv
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import polars as pl
 
-from recon.formats import delimited, implied, paypal_rows
+from recon.formats import delimited, implied, paypal_rows, text
 from recon.formats.cells import Cells
 from recon.formats.contract import Expected, Part, naming
 from recon.formats.delimited import Header
@@ -112,6 +113,7 @@ def _column_names(path: Path) -> list[str]:
 def _read_cells(path: Path, names: list[str], expected: Expected) -> Iterator[Cells]:
     """Records of every type, whatever their width. The footers prove that no cell has shifted."""
     opening = _opening(path)
+    text.check_line_lengths(path, opening.newline.encode())
     records = pl.scan_csv(
         path,
         glob=False,
@@ -127,10 +129,27 @@ def _read_cells(path: Path, names: list[str], expected: Expected) -> Iterator[Ce
         pl.col(name).str.count_matches(opening.newline, literal=True) for name in FREE_TEXT if name in names
     )
     line = opening.line
-    for frame in records.collect_batches(chunk_size=delimited.BATCH_ROWS):
-        heights = frame.select(breaks + 1).to_series()
-        yield Cells(frame, heights.cum_sum() - heights + line, expected.dialect, opening.separator)
-        line += int(heights.sum())
+    try:
+        for frame in records.collect_batches(chunk_size=delimited.BATCH_ROWS):
+            heights = frame.select(breaks + 1).to_series()
+            yield Cells(frame, heights.cum_sum() - heights + line, expected.dialect, opening.separator)
+            line += int(heights.sum())
+    except pl.exceptions.PolarsError:
+        _refuse_malformed(path, opening)
+        raise
+
+
+def _refuse_malformed(path: Path, opening: Header) -> None:
+    """Polars names no line in its errors."""
+    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        records = csv.reader(file, delimiter=opening.separator, strict=True)
+        try:
+            for record in records:
+                if "\ufffd" in "".join(record):
+                    raise IncompleteError(text.NOT_UTF8, records.line_num)
+        except csv.Error as error:
+            cause = f"the quoting is broken ({error}); the file may be cut"
+            raise IncompleteError(cause, records.line_num) from error
 
 
 def _entries(cells: Cells, names: list[str], footers: Footers, expected: Expected) -> pl.DataFrame:
@@ -174,8 +193,8 @@ def _signed(rows: Cells, amount: str, direction: str, currencies: pl.Series) -> 
 
 def _instants(rows: Cells, expected: Expected) -> pl.Series:
     """The report's own spelling is tried first, as the general reading of offsets is slow."""
-    text = rows.frame[COLUMNS["time"]]
-    instants = text.str.to_datetime("%Y/%m/%d %H:%M:%S %z", time_unit="us", time_zone="UTC", strict=False)
+    written = rows.frame[COLUMNS["time"]]
+    instants = written.str.to_datetime("%Y/%m/%d %H:%M:%S %z", time_unit="us", time_zone="UTC", strict=False)
     return rows.instants(COLUMNS["time"], expected.timezone) if instants.has_nulls() else instants
 
 

@@ -112,9 +112,9 @@ def _instants(cells: Cells, header: Header, expected: Expected) -> pl.Series | p
 def _presentment(cells: Cells, names: dict[str, str], rows: pl.DataFrame) -> tuple[pl.Series, pl.Series]:
     """Amounts are read only where Stripe converted them."""
     settled, gross = rows["settled_currency"], rows["gross"]
-    if PRESENTMENT[0] not in names:
+    currency, amount = (names.get(name, "") for name in PRESENTMENT)
+    if not currency or cells.frame[currency].equals(cells.frame[names["currency"]]):
         return settled, gross
-    currency, amount = (names[name] for name in PRESENTMENT)
     currencies = implied.currencies(cells, currency, settled)
     is_converted = currencies != settled
     amounts = cells.where(is_converted).money(amount, currencies.filter(is_converted))

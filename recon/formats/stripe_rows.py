@@ -10,6 +10,7 @@ from pathlib import Path
 
 import polars as pl
 
+from recon.formats import text
 from recon.formats.cells import Cells
 from recon.model.dialect import Dialect
 from recon.model.entry import KIND, STATUS, entries
@@ -124,11 +125,19 @@ def presented(
 
 def read(path: Path, batches: Callable[[], Iterator[pl.DataFrame]]) -> Iterator[pl.DataFrame]:
     """The entries of a file's rows. Only a file that has partial captures is read twice."""
-    has_releases = pl.first().str.contains(f"(?i-u){RELEASE}").any()
     rows = batches()
-    if pl.scan_lines(path, glob=False).select(has_releases).collect().item():
+    if _mentions(path, RELEASE.encode()):
         rows = _as_captured(rows, pl.concat(batch.filter("is_release") for batch in batches()))
     return map(_entries, rows)
+
+
+def _mentions(path: Path, word: bytes) -> bool:
+    tail = b""
+    for block in text.blocks(path):
+        if word in block or word in tail + block[: len(word)]:
+            return True
+        tail = block[-len(word) :]
+    return False
 
 
 def _as_captured(batches: Iterator[pl.DataFrame], releases: pl.DataFrame) -> Iterator[pl.DataFrame]:
