@@ -22,8 +22,9 @@ import pytest
 
 HOST = "127.0.0.1"
 PASSWORD = "s3cret-of-the-tests"
-# The databases refuse to run as root, and root would be let into every folder.
-ACCOUNT = pwd.getpwnam("nobody") if os.geteuid() == 0 else pwd.getpwuid(os.geteuid())
+USER = pwd.getpwuid(os.geteuid())
+# The databases refuse to run as root.
+ACCOUNT = pwd.getpwnam("nobody") if os.geteuid() == 0 else USER
 _AS_ACCOUNT = (
     {"user": ACCOUNT.pw_uid, "group": ACCOUNT.pw_gid, "extra_groups": []} if os.geteuid() == 0 else {}
 )
@@ -55,10 +56,10 @@ def public_key(path):
 
 
 @contextmanager
-def _server_folder():
+def _server_folder(owner=ACCOUNT):
     """Outside pytest's own folders, which only their owner may enter."""
     with tempfile.TemporaryDirectory(prefix="recon-server-") as folder:
-        os.chown(folder, ACCOUNT.pw_uid, -1)
+        os.chown(folder, owner.pw_uid, -1)
         yield Path(folder)
 
 
@@ -107,7 +108,7 @@ class Sftp:
 
     @property
     def origin(self):
-        return f"sftp://{ACCOUNT.pw_name}@{HOST}:{self.port}"
+        return f"sftp://{USER.pw_name}@{HOST}:{self.port}"
 
     @property
     def url(self):
@@ -122,15 +123,13 @@ class Sftp:
         path = self.folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)
-        for part in (Path(name), *Path(name).parents):
-            os.chown(self.folder / part, ACCOUNT.pw_uid, -1)
         return path
 
 
 @pytest.fixture(scope="session")
 def sshd():
     port = free_port()
-    with _server_folder() as keys:
+    with _server_folder(USER) as keys:
         host_keys = [make_key(keys / kind, kind) for kind in ("ed25519", "ecdsa", "rsa")]
         (keys / "authorized").write_text(public_key(make_key(keys / "client")) + "\n")
         (keys / "known_hosts").write_text(f"[{HOST}]:{port} {public_key(host_keys[0])}\n")
@@ -139,17 +138,19 @@ def sshd():
             f"ListenAddress {HOST}:{port}",
             *(f"HostKey {key}" for key in host_keys),
             f"AuthorizedKeysFile {keys / 'authorized'}",
-            f"Subsystem sftp internal-sftp -d {home}",
+            "Subsystem sftp internal-sftp",
+            f"ForceCommand internal-sftp -d {home}",
+            "DisableForwarding yes",
             "PidFile none",
             "StrictModes no",
             "PasswordAuthentication no",
             "PermitUserRC no",
         ]
         (keys / "config").write_text("\n".join(config) + "\n")
-        for path in keys.iterdir():
-            os.chown(path, ACCOUNT.pw_uid, -1)
+        if os.geteuid() == 0:  # Root's sshd needs this empty folder, which its service would have made.
+            Path("/run/sshd").mkdir(mode=0o755, exist_ok=True)
         command = [program("sshd"), "-D", "-e", "-f", keys / "config"]
-        with _serving(command, keys, partial(socket.create_connection, (HOST, port))):
+        with _serving(command, keys, partial(socket.create_connection, (HOST, port)), account={}):
             yield Sftp(port, keys, home)
 
 
@@ -181,7 +182,7 @@ def moto():
     port = free_port()
     command = [sys.executable, "-m", "moto.server", "-H", HOST, "-p", str(port)]
     connect = partial(socket.create_connection, (HOST, port))
-    with _server_folder() as folder, _serving(command, folder, connect, account={}):
+    with _server_folder(USER) as folder, _serving(command, folder, connect, account={}):
         yield f"http://{HOST}:{port}"
 
 
@@ -297,6 +298,9 @@ def mariadb_server():
         _prepare([program("mariadb-install-db"), *files, "--skip-test-db", "--skip-name-resolve"], folder)
         address = [f"--bind-address={HOST}", f"--port={database.port}", f"--socket={folder}/socket"]
         options = ["--skip-name-resolve", "--character-set-server=utf8mb4", "--default-time-zone=+00:00"]
+        key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", "key.pem"]
+        _prepare([program("openssl"), "req", "-x509", *key, "-subj", "/CN=tests", "-out", "cert.pem"], folder)
+        options += [f"--ssl-cert={folder}/cert.pem", f"--ssl-key={folder}/key.pem"]
         command = [program("mariadbd"), *files, *address, *options, f"--init-file={folder}/login.sql"]
         with _serving(command, folder, database.connect):
             yield database
