@@ -177,6 +177,8 @@ class Cells:
         unit = "minor units have" if self.dialect.amount_unit == "minor" else "its currency has"
         too_fine = rf"^[+-]?\d{{0,{amounts.MAX_WHOLE_DIGITS}}}[{self.dialect.decimal_mark or '.,'}]\d+$"
         self.refuse(unread & text.str.contains(too_fine), column, f"with more decimals than {unit}")
+        cause = "in scientific notation, which may have lost digits; write it in full"
+        self.refuse(unread & text.str.contains(r"^[+-]?[\d.,]+[eE][+-]?\d+$"), column, cause)
         self.refuse(unread, column, "where an amount such as 12.50 belongs, in the row's currency")
 
 

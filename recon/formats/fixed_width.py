@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from recon.formats import text
@@ -106,7 +105,9 @@ def _column(rows: _Rows, name: str, first: int, last: int, encoding: str) -> pl.
     if not len(rows.lines):
         return pl.Series(name, dtype=pl.String)
     width = last - first + 1
-    cells = sliding_window_view(np.frombuffer(rows.block, np.uint8), width)[rows.starts + first - 1]
+    # One item starts at every byte, so that a cell is copied whole rather than byte by byte.
+    items = np.ndarray(len(rows.block) - width + 1, f"V{width}", rows.block, strides=(1,))
+    cells = items[rows.starts + first - 1].view(np.uint8).reshape(-1, width)
     if cells.max() < 0x80:
         lists = pl.Series(name, cells.ravel()).reshape((-1, width)).cast(pl.List(pl.UInt8))
         return lists.cast(pl.Binary).cast(pl.String)

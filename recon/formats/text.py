@@ -20,7 +20,7 @@ NOT_UTF8 = (
 )
 _ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
 _BLOCK_BYTES = 1 << 18
-_BATCH_BYTES = 8 << 20
+_BATCH_BYTES = 16 << 20
 _SAMPLE_WORDS = 300
 _RECODED = ".recoded-from-"
 
@@ -52,19 +52,19 @@ def whole_lines(path: Path) -> Iterator[tuple[int, bytes]]:
     """Runs of lines, each with the number of its first. Every line ends in a line feed alone."""
     newline = newline_of(path)
     check_line_lengths(path, newline)
-    line = 1
+    line, size = 1, path.stat().st_size
     with path.open("rb") as file:
-        rest = file.read(3).removeprefix(b"\xef\xbb\xbf")
-        while block := rest + (more := file.read(_BATCH_BYTES)):
-            end = block.rfind(newline) + 1 if more else len(block)
-            block, rest = block[:end], block[end:]
-            if not more:
-                block = block.rstrip(b"\x1a") + newline
+        start = len(codecs.BOM_UTF8) if file.read(3) == codecs.BOM_UTF8 else 0
+        while start < size:
+            file.seek(start + _BATCH_BYTES)
+            found = file.read(MAX_LINE_BYTES + 1).find(newline)
+            end = start + _BATCH_BYTES + found + 1 if found >= 0 else size
+            file.seek(start)
+            block = file.read(end - start).rstrip(b"\x1a")
             if b"\r" in block:
                 block = block.replace(b"\r", b"\n" if newline == b"\r" else b"")
-            if block:
-                yield line, block
-            line += block.count(b"\n")
+            yield line, block if block.endswith(b"\n") else block + b"\n"
+            start, line = end, line + block.count(b"\n")
 
 
 def newline_of(path: Path) -> bytes:

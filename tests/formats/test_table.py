@@ -90,7 +90,7 @@ def test_lines_count_titles_empty_rows_and_breaks_inside_cells(read):
         (CLEAN.replace("2.00", "2.005"), 3, "more decimals"),
         (CLEAN.replace("2.00", "two"), 3, "where an amount"),
         (CLEAN.replace("2.00", ""), 3, "amount is empty"),
-        (CLEAN.replace("2.00", "2e3"), 3, "where an amount"),
+        (CLEAN.replace("2.00", "2e3"), 3, "scientific notation"),
         (CLEAN.replace("2.00", "9" * 15), 3, "where an amount"),
         (CLEAN.replace("2.00", '"2,500"'), 3, "reads two ways"),
         (CLEAN.replace(",", ";").replace("2.00", "2.500"), 3, "reads two ways"),
@@ -245,3 +245,8 @@ def test_a_shared_export_needs_its_sub_account_column(read, tmp_path):
         "columns not read: note",
         "columns absent: refund_id, channel_txn_id, status, fee, currency, order_amount, occurred_at",
     ]
+
+
+def test_a_plain_date_stays_that_date_west_of_greenwich(read):
+    [(at,)] = read("order_id,amount,occurred_at\nA,1,2026-08-03\n", ["occurred_at"], "America/New_York")
+    assert at == datetime(2026, 8, 3, 4, tzinfo=UTC)
