@@ -194,8 +194,15 @@ def _signed(rows: Cells, amount: str, direction: str, currencies: pl.Series) -> 
 def _instants(rows: Cells, expected: Expected) -> pl.Series:
     """The report's own spelling is tried first, as the general reading of offsets is slow."""
     written = rows.frame[COLUMNS["time"]]
-    instants = written.str.to_datetime("%Y/%m/%d %H:%M:%S %z", time_unit="us", time_zone="UTC", strict=False)
-    return rows.instants(COLUMNS["time"], expected.timezone) if instants.has_nulls() else instants
+    walls = written.str.head(19).str.to_datetime(
+        "%Y/%m/%d %H:%M:%S", time_unit="us", strict=False, cache=False
+    )
+    hhmm = written.str.slice(20).cast(pl.Int64, strict=False)
+    offsets = pl.duration(minutes=hhmm.sign() * (hhmm.abs() // 100 * 60 + hhmm.abs() % 100))
+    is_usual = (written.str.len_bytes() == len("2026/12/01 09:00:00 -0800")).all()
+    if not is_usual or walls.has_nulls() or hhmm.has_nulls():
+        return rows.instants(COLUMNS["time"], expected.timezone)
+    return pl.select(pl.lit(walls) - offsets).to_series().dt.replace_time_zone("UTC")
 
 
 def _follow(footers: Footers, records: Cells, names: list[str], money: pl.DataFrame) -> pl.Series:

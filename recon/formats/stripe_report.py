@@ -1,6 +1,6 @@
 """Stripe's itemized balance reports, with whichever columns the user chose."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import timedelta
 from pathlib import Path
 
@@ -75,21 +75,24 @@ def _batches(path: Path, header: Header, expected: Expected) -> Iterator[pl.Data
 
 
 def _ids(cells: Cells, header: Header, expected: Expected) -> dict[str, pl.Expr]:
-    def first_of(*names: str) -> pl.Expr:
-        found = [cells.ids(column) for name in names if (column := _find(header, name))]
+    def first_of(*names: str, read: Callable[[str], pl.Series] = cells.text) -> pl.Expr:
+        found = [read(column) for name in names if (column := _find(header, name))]
         return pl.coalesce(found) if found else pl.lit(None, pl.String)
 
     accounts = ("connected_account_id", "connected_account") if expected.is_shared else ()
     if accounts and not any(map(header.find, accounts)):
         raise IncompleteError(f"a report that merchants share needs the column {accounts[0]}", header.line)
     order_key, refund_key = expected.dialect.order_key, expected.dialect.refund_key
+    # Only the merchant's ids can look like numbers to a spreadsheet.
     return {
         "txn_id": first_of("balance_transaction_id"),
         "source_id": first_of("source_id"),
         "intent_id": first_of("payment_intent_id"),
         "charge_id": first_of("charge_id"),
-        "order_id": first_of(*(f"{of}_metadata[{order_key}]" for of in ("refund", "transfer", "payment"))),
-        "refund_id": first_of(f"refund_metadata[{refund_key}]"),
+        "order_id": first_of(
+            *(f"{of}_metadata[{order_key}]" for of in ("refund", "transfer", "payment")), read=cells.ids
+        ),
+        "refund_id": first_of(f"refund_metadata[{refund_key}]", read=cells.ids),
         "sub_account": first_of(*accounts),
     }
 

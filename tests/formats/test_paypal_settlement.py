@@ -184,3 +184,11 @@ def test_a_table_whose_row_begins_like_a_header_is_no_report(tmp_path):
     (path := tmp_path / "orders.csv").write_text("city,order_id,amount\nSH,O1,1.00\n")
     with pytest.raises(IncompleteError):
         paypal_settlement.covers(path, Expected())
+
+
+@pytest.mark.parametrize(
+    "written", ["2026/12/01 22:30:00 +0530", "2026/12/01 13:30:00 -0330", "2026-12-01 17:00"]
+)
+def test_a_time_has_its_own_offset_or_else_the_scopes_zone(read, written):
+    text = REPORT.replace("2026/12/01 09:00:00 -0800", written)
+    assert set(read(text, columns=["occurred_at"])) == {(datetime(2026, 12, 1, 17, tzinfo=UTC),)}
