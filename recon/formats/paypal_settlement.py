@@ -198,7 +198,7 @@ def _instants(rows: Cells, expected: Expected) -> pl.Series:
         "%Y/%m/%d %H:%M:%S", time_unit="us", strict=False, cache=False
     )
     hhmm = written.str.slice(20).cast(pl.Int64, strict=False)
-    offsets = pl.duration(minutes=hhmm.sign() * (hhmm.abs() // 100 * 60 + hhmm.abs() % 100))
+    offsets = pl.duration(minutes=pl.lit(hhmm.sign()) * (hhmm.abs() // 100 * 60 + hhmm.abs() % 100))
     is_usual = (written.str.len_bytes() == len("2026/12/01 09:00:00 -0800")).all()
     if not is_usual or walls.has_nulls() or hhmm.has_nulls():
         return rows.instants(COLUMNS["time"], expected.timezone)
