@@ -33,6 +33,4 @@ def local_path(inbox: Path, day: date) -> Path:
 
 def write_config(root: Path, start: date) -> None:
     root.mkdir(parents=True, exist_ok=True)
-    (root / "recon.toml").write_text(
-        week.CONFIG.format(account=traffic.ACCOUNT, timezone=week.TIMEZONE, start=start)
-    )
+    (root / "recon.toml").write_text(week.scope_block("wechat", start))

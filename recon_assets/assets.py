@@ -28,7 +28,7 @@ def day_assets(
     @dg.asset(name=events.RAW_CAPTURE, kinds={"polars"}, partitions_def=partitions, backfill_policy=one_run)
     def raw_capture(context: dg.AssetExecutionContext, workspace: WorkspaceResource) -> None:
         """The day's files, archived under their SHA-256 and read into entries."""
-        with workspace.start(context.run.run_id) as run:
+        with workspace.start(context) as run:
             for scope, dates in _work(context, run.workspace):
                 for business_date in dates:
                     day = stages.capture(run, scope, business_date)
@@ -85,12 +85,13 @@ def day_assets(
         context: dg.AssetExecutionContext, workspace: WorkspaceResource
     ) -> Iterator[dg.AssetMaterialization]:
         selected = {key.to_user_string() for key in context.selected_asset_keys}
-        with workspace.start(context.run.run_id) as run:
+        with workspace.start(context) as run:
             neighbours = []
             if events.MATCHING in selected:
                 for scope, dates in _work(context, run.workspace):
                     for business_date in dates:
                         stages.match(run, scope, business_date)
+                    stages.look_up(run, scope, dates)
                     neighbours += stages.clear(run, scope)
             views.refresh(run.control)
             days = _stored_days(context, run.workspace)
@@ -114,7 +115,7 @@ def day_assets(
 def _work(context: Context, workspace: Workspace) -> list[tuple[Scope, list[date]]]:
     asked = dates_by_scope(context.partition_keys)
     return [
-        (scope, [day for day in asked[scope.key] if day >= scope.start])
+        (scope, [day for day in asked[scope.key] if scope.has(day)])
         for scope in workspace.select(list(asked))
     ]
 

@@ -6,6 +6,7 @@ from typing import Any
 import dagster as dg
 
 from recon.model.day import Day
+from recon.model.kinds import SIDES
 from recon.model.money import to_major
 from recon.pipeline.lookups import top_differences
 from recon.store import views
@@ -42,7 +43,7 @@ def of_completeness(day: Day) -> Metadata:
 def of_matching(day: Day) -> Metadata:
     if not day.result:
         return {}
-    bill, local = (day.result.matching.entries[side] for side in ("bill", "local"))
+    bill, local = (day.result.matching.own(side) for side in SIDES)
     figures = day.result.figures
     outcomes = figures.matched + figures.pending + figures.confirmed
     return {
@@ -53,7 +54,7 @@ def of_matching(day: Day) -> Metadata:
         "local_amount": _money(local.moved(day.currency), day),
         "matched": figures.matched,
         "match_rate": figures.matched / outcomes if outcomes else 1.0,
-    }
+    } | {f"{change.side}_changes": change.describe(day.currency) for change in day.latest_changes}
 
 
 def summaries(control: Control, days: Sequence[Day]) -> list[dg.AssetMaterialization]:

@@ -1,6 +1,7 @@
 """The workspace, as a Dagster resource."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import dagster as dg
 
@@ -17,5 +18,10 @@ class WorkspaceResource(dg.ConfigurableResource):  # type: ignore[type-arg]
         """Read anew each time, so that an edit of recon.toml needs no restart."""
         return Workspace.open(self.root)
 
-    def start(self, dagster_run_id: str) -> AbstractContextManager[Run]:
-        return Run.start(self.open(), f"{STARTED_BY} {dagster_run_id}")
+    @contextmanager
+    def start(self, context: dg.AssetExecutionContext) -> Iterator[Run]:
+        with Run.start(self.open(), f"{STARTED_BY} {context.run.run_id}") as run:
+            # Runs that were queued together share one reading of a source that they share.
+            if record := context.instance.get_run_record_by_id(context.run.run_id):
+                run.requested_at = record.create_timestamp
+            yield run

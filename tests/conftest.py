@@ -1,5 +1,6 @@
 import json
 import os
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -42,6 +43,22 @@ def recon(capsys):
         return code, json.loads(out) if "--json" in arguments and out else out, err
 
     return run
+
+
+@pytest.fixture
+def stack():
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def serve(stack, monkeypatch):
+    def start(fake):
+        for name, value in fake.environment.items():
+            monkeypatch.setenv(name, value)
+        return stack.enter_context(fake)
+
+    return start
 
 
 @pytest.fixture

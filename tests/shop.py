@@ -1,13 +1,15 @@
 """A workspace for a test: write a day's files, run it, and ask the views."""
 
 import csv
-from datetime import date, timedelta
+import json
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from zoneinfo import ZoneInfo
 
 from recon.pipeline.reconcile import reconcile
 from recon.store import duck, views
 from recon.store.control import Control
-from recon.store.run import Run
+from recon.store.run import Run, utc_now
 from recon.store.workspace import Workspace
 
 SCOPE = "acme/wechat/CNY"
@@ -27,20 +29,18 @@ COLUMNS = [
 
 CONFIG = """
 [[scope]]
-merchant = "acme"
+{merchant}
 channel = "wechat"
 currency = {currency}
-account = "1900000109"
+{account}
 timezone = "{timezone}"
 start = {start}
 {rules}
 [scope.sources.bill]
-format = "{bill_format}"
-path = "inbox/bill/{{date}}*"
+{bill_source}
 {bill}
 [scope.sources.local]
-format = "table"
-path = "inbox/local/{{date}}*"
+{local_source}
 {local}
 """
 
@@ -65,6 +65,17 @@ _SUMMED = {
 
 def day(number):
     return date(2026, 11, 30) + timedelta(number)
+
+
+def toml(table, separator=", "):
+    def spelt(value):
+        return f"{{ {toml(value)} }}" if isinstance(value, dict) else json.dumps(value, ensure_ascii=False)
+
+    return separator.join(f"{json.dumps(key)} = {spelt(value)}" for key, value in table.items())
+
+
+def noon(number):
+    return datetime.combine(day(number), time(12), ZoneInfo("Asia/Shanghai"))
 
 
 def pay(txn, order=None, amount="10.00", **fields):
@@ -116,8 +127,15 @@ class Shop:
 
     def configure(self, **settings):
         defaults = {"currency": '"CNY"', "timezone": "Asia/Shanghai", "start": day(1), "bill_format": "table"}
+        defaults["account"] = f'account = "{ACCOUNT}"'
         self.settings = defaults | dict.fromkeys(("rules", "bill", "local"), "") | settings
-        (self.root / "recon.toml").write_text(CONFIG.format(**self.settings), encoding="utf-8")
+        inboxes = {
+            f"{side}_source": {"format": name, "path": f"inbox/{side}/{{date}}*"}
+            for side, name in (("bill", self.settings["bill_format"]), ("local", "table"))
+        }
+        sources = {key: toml(settings.get(key, inbox), "\n") for key, inbox in inboxes.items()}
+        config = CONFIG.format(**{"merchant": 'merchant = "acme"'} | self.settings | sources)
+        (self.root / "recon.toml").write_text(config, encoding="utf-8")
         return self
 
     @property
@@ -140,10 +158,12 @@ class Shop:
         self.write("bill", bill, on)
         self.write("local", local, on)
 
-    def run(self, *numbers, **options):
+    def run(self, *numbers, clock=utc_now, **options):
         workspace = self.workspace
-        work = [(scope, [day(number) for number in numbers or [1]]) for scope in workspace.select([])]
-        with Run.start(workspace, "test") as run:
+        work = [
+            (scope, [day(n) for n in numbers or [1] if scope.has(day(n))]) for scope in workspace.select([])
+        ]
+        with Run.start(workspace, "test", clock) as run:
             return reconcile(run, work, **options)
 
     def reconcile(self, bill, local, on=1):
@@ -157,6 +177,9 @@ class Shop:
     def records(self, query):
         with views.connect(Control(self.root / "var")) as db:
             return duck.records(db.execute(query))
+
+    def statuses(self, *numbers, **options):
+        return [found.status for found in self.run(*numbers, **options)]
 
     def open(self, columns="category"):
         rows = self.sql(f"select {columns} from differences where state <> 'cleared' order by all")

@@ -1,20 +1,53 @@
-"""A source as one scope reads it on one date. Nothing here opens a file."""
+"""A source as one scope reads it. Nothing here opens a file."""
 
 from dataclasses import dataclass
 from datetime import date
-from fnmatch import fnmatch
 from functools import cached_property
+from typing import NamedTuple
 
-from recon.capture import folder
-from recon.model.day import Snapshot
+import polars as pl
+
+from recon import formats
+from recon.formats.contract import Expected
+from recon.model.day import dates
 from recon.model.digest import digest
 from recon.model.kinds import Side
-from recon.model.scope import Scope
-from recon.model.source import Source
+from recon.model.platform import Platform
+from recon.model.scope import Scope, Source
+from recon.model.source import FileSource
+from recon.model.window import Window
 from recon.store.workspace import Workspace
 
 # Raise this when the same bytes and settings would give other entries or another verdict.
-READER_VERSION = 1
+READER_VERSION = 2
+# These say how to get at the rows, and not which rows or how they are read.
+_ACCESS = {
+    *("quiet_seconds", "reread_days", "timeout_seconds", "requests_per_second"),
+    *("known_hosts", "key_file", "login_password_env", "serial_no", "public_key_file", "public_key_id"),
+}
+
+
+class Among(NamedTuple):
+    values: tuple[str, ...] = ()
+    is_inverted: bool = True
+
+    def has(self, value: str) -> bool:
+        return (value in self.values) != self.is_inverted
+
+    def test(self, column: pl.Expr) -> pl.Expr:
+        return column.is_in(self.values) != self.is_inverted
+
+
+class Claim(NamedTuple):
+    """Which rows of a source are a scope's on one day. Every row is exactly one scope's."""
+
+    currencies: Among
+    sub_accounts: Among
+
+    @property
+    def rows(self) -> pl.Expr:
+        in_currency = self.currencies.test(pl.col("currency").cast(pl.String))
+        return in_currency & self.sub_accounts.test(pl.col("sub_account").fill_null(""))
 
 
 @dataclass(frozen=True)
@@ -27,40 +60,83 @@ class Feed:
     def source(self) -> Source:
         return self.scope.source(self.side)
 
-    @cached_property
-    def _starts(self) -> dict[str, date]:
-        """When each currency that shares this source begins. Empty if none does."""
-        sharing = self.workspace.sharing(self.scope, self.side)
-        return {scope.currency: scope.start for scope in sharing} if len(sharing) > 1 else {}
+    @property
+    def platform(self) -> Platform | None:
+        """The platform whose sub-merchants all read this source, if they do."""
+        platform = self.workspace.platforms.get(self.scope.key)
+        return platform if platform and self.side in platform.shared else None
 
     @property
-    def default_currency(self) -> str | None:
-        """Shared rows must say which currency they are in."""
-        return None if self._starts else self.scope.currency
+    def sub_account(self) -> str | None:
+        return None if self.platform else self.scope.sub_account
 
-    def claims(self, currency: str, day: date) -> bool:
-        """Every row is some scope's. A currency that none has on this day stays with the first."""
-        started = [code for code, start in self._starts.items() if start <= day] or [self.scope.currency]
-        return self.scope.currency == (currency if currency in started else started[0])
+    @property
+    def is_void(self) -> bool:
+        """Where each sub-merchant has a source of its own, no row is unclaimed."""
+        return self.scope.is_unclaimed and not self.platform
+
+    @property
+    def is_live(self) -> bool:
+        return not self.is_void and not isinstance(self.source, FileSource)
+
+    @property
+    def is_polled(self) -> bool:
+        """A look may take long: it crosses a network, or reads new statements."""
+        if isinstance(self.source, FileSource):
+            return not self.is_void and bool(self.source.origin or formats.is_serial(self.source.format))
+        return self.is_live
+
+    @property
+    def is_shared(self) -> bool:
+        return bool(self.platform) or len(self._siblings) > 1
 
     @cached_property
     def key(self) -> str:
         """Equal for the scopes that can share a capture."""
-        settings = self.source.model_dump(exclude_defaults=True, exclude={"quiet_seconds"})
-        scope = self.scope
-        return digest(READER_VERSION, settings, scope.account, scope.timezone, self._starts or scope.currency)
+        if self.is_void:
+            return digest(None)
+        settings = self.source.model_dump(exclude_defaults=True, exclude=_ACCESS)
+        whose = self.scope.account, self.sub_account, bool(self.platform)
+        return digest(READER_VERSION, settings, whose, self.scope.timezone, self._default_currency)
 
-    def look(self, day: date) -> folder.Delivery:
-        return folder.look(self.workspace.root, self.source, day)
+    def dates(self, last: date) -> list[date]:
+        """The days on which any scope reads this source."""
+        readers = self.platform.merchants if self.platform else self._siblings
+        end = max(reader.end or date.max for reader in readers)
+        # Rows that come after every sub-merchant has left are unclaimed, and must still be seen.
+        return dates(min(reader.start for reader in readers), last if self.platform else min(last, end))
 
-    def would_find(self, name: str, day: date) -> bool:
-        pattern = self.source.path.format(date=day).replace("**/", "*")
-        return fnmatch(name, pattern) or fnmatch(name, f"{pattern}.gz")
+    def window(self, day: date) -> Window:
+        return Window(day, self.scope.timezone)
 
-    def is_unchanged(self, snapshot: Snapshot, delivery: folder.Delivery) -> bool:
-        """Files may be taken out of the inbox once they are archived: that changes nothing."""
-        if snapshot.source != self.key:
-            return False
-        if snapshot.verdict == "complete":
-            return set(delivery.stamps) <= set(snapshot.stamps)
-        return delivery.stamps == snapshot.stamps or not delivery.files
+    def expected(self, day: date | None) -> Expected:
+        account = self.sub_account or self.scope.account
+        return Expected(
+            day, account, self._default_currency, self.scope.timezone, self.source, bool(self.platform)
+        )
+
+    def claim(self, day: date) -> Claim:
+        # A currency that no scope has on this day stays with the first.
+        first, *others = [s.currency for s in self._siblings if s.has(day)] or [self.scope.currency]
+        is_first = self.scope.currency == first
+        currencies = Among(tuple(others)) if is_first else Among((self.scope.currency,), is_inverted=False)
+        if not (platform := self.platform):
+            return Claim(currencies, Among())
+        merchants = platform.merchants if self.scope.is_unclaimed else [self.scope]
+        marks = sorted(
+            mark for merchant in merchants if merchant.has(day) for mark in platform.marks(merchant)
+        )
+        return Claim(currencies, Among(tuple(marks), is_inverted=self.scope.is_unclaimed))
+
+    @cached_property
+    def _siblings(self) -> list[Scope]:
+        return self.workspace.sharing(self.scope, self.side)
+
+    @property
+    def _default_currency(self) -> str | None:
+        """Rows that several currencies share must say which they are in."""
+        return self.scope.currency if len(self._siblings) == 1 else None
+
+
+def claims_digest(feeds: list[Feed], day: date) -> str:
+    return digest([feed.claim(day) for feed in feeds])

@@ -1,62 +1,141 @@
-"""Find a day's files in a folder, without reading them."""
+"""A day's files in a folder, on this machine or another."""
 
 import glob
+import os
+import re
+from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
-from pathlib import Path
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import Protocol
+from uuid import uuid4
 
+from recon.capture.delivery import Arrival, Delivery, Errand, Sighting
+from recon.capture.remote import Listed, RemoteFolder
 from recon.model.digest import digest
-from recon.model.source import Source
+from recon.model.errors import IncompleteError, NotArrivedError
+from recon.model.source import FileSource, split_origin
 
 # Names that uploaders, browsers and editors give to files that are not finished.
 _UNFINISHED = (".tmp", ".temp", ".part", ".partial", ".filepart", ".crdownload", ".download", "~")
 
 
-@dataclass(frozen=True)
-class Arrival:
-    name: str
-    path: Path
-    size_bytes: int
-    changed_ns: int
-    """The inode's change time, which a copy that keeps modification times cannot set back."""
-    written_ns: int
+class Shelf(Protocol):
+    def find(self, pattern: str, day: date) -> list[Listed]: ...
 
-    @classmethod
-    def at(cls, path: Path, name: str) -> "Arrival":
-        stat = path.stat()
-        return cls(name, path, stat.st_size, stat.st_ctime_ns, min(stat.st_mtime_ns, stat.st_ctime_ns))
+    def take(self, file: Listed, folder: Path) -> Arrival: ...
+
+    def holds_still(self, files: Sequence[Listed]) -> bool: ...
 
 
 @dataclass(frozen=True)
-class Delivery:
-    files: tuple[Arrival, ...]
-    manifests: tuple[Arrival, ...] = ()
+class Folder:
+    shelf: Shelf
+    source: FileSource
 
-    @property
-    def everything(self) -> tuple[Arrival, ...]:
-        return self.files + self.manifests
+    def look(self, day: date) -> Sighting:
+        manifests = self._finished(self.source.manifest, day) if self.source.manifest else []
+        files = [file for file in self.files(day) if file not in manifests]
+        if not files:
+            raise NotArrivedError(f"no file matches {self.source.path.format(date=day)}")
+        awaited = None
+        if self.source.manifest and not manifests:
+            awaited = f"no manifest matches {self.source.manifest.format(date=day)}"
+        stamps = tuple(map(stamp, files + manifests))
 
-    @property
-    def stamps(self) -> tuple[str, ...]:
-        return tuple(digest(file.name, file.size_bytes, file.changed_ns) for file in self.everything)
+        def fetch(errand: Errand) -> Delivery:
+            return Delivery(
+                stamps,
+                tuple(self.shelf.take(file, errand.folder) for file in files),
+                tuple(self.shelf.take(file, errand.folder) for file in manifests),
+                awaited,
+                held_still=partial(self.shelf.holds_still, files + manifests),
+            )
+
+        written_ns = max(file.written_ns for file in files + manifests)
+        return Sighting(stamps, fetch, written_ns=written_ns, is_whole=not awaited)
+
+    def files(self, day: date) -> list[Listed]:
+        return self._finished(self.source.path, day)
+
+    def _finished(self, pattern: str, day: date) -> list[Listed]:
+        named = ((PurePosixPath(file.path).name.lower(), file) for file in self.shelf.find(pattern, day))
+        return [file for name, file in named if not name.endswith(_UNFINISHED) and not name.startswith("~$")]
 
 
-def look(root: Path, source: Source, day: date) -> Delivery:
-    manifests = _matching(root, source.manifest.format(date=day)) if source.manifest else ()
-    names = {manifest.name for manifest in manifests}
-    files = _matching(root, source.path.format(date=day))
-    return Delivery(tuple(file for file in files if file.name not in names), manifests)
+@dataclass(frozen=True)
+class LocalShelf:
+    root: Path
+
+    def find(self, pattern: str, day: date) -> list[Listed]:
+        names = {
+            name
+            for spelling in _spellings(pattern, day)
+            for name in glob.glob(spelling, root_dir=self.root, recursive=True)  # noqa: PTH207
+        }
+        return list(filter(None, map(self._listed, sorted(names))))
+
+    def take(self, file: Listed, _folder: Path) -> Arrival:
+        if not os.access(self.root / file.path, os.R_OK) and self.holds_still([file]):
+            raise IncompleteError("permission to read it is denied", file=file.path)
+        return Arrival(file.path, self.root / file.path)
+
+    def holds_still(self, files: Sequence[Listed]) -> bool:
+        return all(self._listed(file.path) == file for file in files)
+
+    def _listed(self, name: str) -> Listed | None:
+        try:
+            stat = (self.root / name).stat()
+        except FileNotFoundError:
+            return None  # Renamed since the listing.
+        # A copy that keeps modification times cannot set the inode's change time back.
+        listed = Listed(name, stat.st_size, min(stat.st_mtime_ns, stat.st_ctime_ns), str(stat.st_ctime_ns))
+        return listed if (self.root / name).is_file() else None
 
 
-def _matching(root: Path, pattern: str) -> tuple[Arrival, ...]:
+class RemoteShelf:
+    """Lists a folder once, however many days are asked for."""
+
+    def __init__(self, remote: RemoteFolder) -> None:
+        self._remote = remote
+        self._listings: dict[str, list[Listed]] = {}
+
+    def find(self, pattern: str, day: date) -> list[Listed]:
+        path = split_origin(pattern)[1]
+        if path not in self._listings:
+            prefix = literal_start(path)
+            depth = None if "**" in path else path.format(date=day).count("/") - prefix.count("/")
+            self._listings[path] = sorted(self._remote.list(prefix, depth), key=lambda file: file.path)
+        listing, start = self._listings[path], literal_start(path.format(date=day))
+        first, last = (
+            bisect_left(listing, bound, key=lambda f: f.path) for bound in (start, start + "\U0010ffff")
+        )
+        return [file for file in listing[first:last] if would_find(pattern, day, file.path)]
+
+    def take(self, file: Listed, folder: Path) -> Arrival:
+        self._remote.download(file, target := folder / uuid4().hex)
+        return Arrival(file.path, target)
+
+    def holds_still(self, _files: Sequence[Listed]) -> bool:
+        return True  # A download checks that itself.
+
+
+def stamp(file: Listed) -> str:
+    return digest(file.path, file.size_bytes, file.written_ns, file.tag)
+
+
+def would_find(pattern: str, day: date, name: str) -> bool:
+    from wcmatch.glob import GLOBSTAR, globmatch
+
+    return globmatch(name, _spellings(split_origin(pattern)[1], day), flags=GLOBSTAR)
+
+
+def _spellings(pattern: str, day: date) -> list[str]:
     # A gzipped file is the same file, so a pattern need not mention it.
-    names = {name for end in ("", ".gz") for name in glob.glob(pattern + end, root_dir=root, recursive=True)}  # noqa: PTH207
-    found = []
-    for name in sorted(names):
-        path = root / name
-        if not path.name.lower().endswith(_UNFINISHED) and not path.name.startswith("~$") and path.is_file():
-            try:
-                found.append(Arrival.at(path, name))
-            except FileNotFoundError:
-                continue  # Renamed since the listing.
-    return tuple(found)
+    return [pattern.format(date=day) + end for end in ("", ".gz")]
+
+
+def literal_start(pattern: str) -> str:
+    return re.split(r"[{*?\[]", pattern)[0]

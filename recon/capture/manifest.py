@@ -27,7 +27,9 @@ class Proof(Settings):
     def check_digests(self, digests_of: Callable[[str], set[str]]) -> None:
         for algorithm, stated in (("sha256", self.sha256), ("sha1", self.sha1)):
             if stated is not None and stated.lower() not in digests_of(algorithm):
-                raise IncompleteError(f"its {algorithm} is not the manifest's {stated}; it is cut or altered")
+                raise IncompleteError(
+                    f"its {algorithm} is not the {stated} that its sender states; it is cut or altered"
+                )
 
     def check_totals(self, totals: Sequence[Total]) -> None:
         rows = sum(total.count for total in totals)

@@ -1,5 +1,6 @@
 """Read a delivery into entries, applying every proof that it offers."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -8,13 +9,12 @@ from pathlib import Path
 import polars as pl
 
 from recon import formats
-from recon.capture.folder import Arrival, Delivery
+from recon.capture.delivery import Arrival, Delivery
 from recon.capture.manifest import Manifest, Proof
 from recon.formats import parts, unpack
 from recon.formats.contract import Expected, Part, naming
 from recon.model.errors import IncompleteError, NotArrivedError
 from recon.model.kinds import Kind
-from recon.model.source import Source
 from recon.store.entries import Tally
 
 
@@ -45,19 +45,20 @@ class Reading:
     def __init__(
         self,
         delivery: Delivery,
-        source: Source,
+        format_name: str,
         expected: Expected,
         scratch: Path,
         sha256: Callable[[Arrival], str],
     ) -> None:
-        self._format, self._expected = formats.load(source.format), replace(expected, scratch=scratch)
-        self._manifest = _manifest(delivery, source, expected)
+        self._format, self._expected = formats.load(format_name), replace(expected, scratch=scratch)
+        self._manifest = _manifest(delivery, expected)
+        self._statements = delivery.statements
         files = []
         for arrival in delivery.files:
             with naming(arrival.name):
                 files.append(File(arrival, unpack.gunzipped(arrival.path, scratch), partial(sha256, arrival)))
         self._proofs = _listed(files, self._manifest) if self._manifest and self._manifest.files else {}
-        self.files = list(self._proofs) or _distinct(files)
+        self.files = list(self._proofs) or (files if self._statements else _distinct(files))
         if self._manifest and len(self.files) > 1 and (self._manifest.sha256 or self._manifest.sha1):
             raise IncompleteError("the manifest has one digest for several files; list them under `files`")
         self.parts: dict[Part, File] = {}
@@ -65,7 +66,7 @@ class Reading:
             with naming(file.name):
                 self._proof_of(file).check_digests(file.digests)
             self.parts |= dict.fromkeys(parts.of(file.name, file.plain, self._format, self._expected), file)
-        self.covers = None if self._format.read_parts else self._coverage()
+        self.covers = None if self._format.read_parts or not files else self._coverage()
 
     def batches(self) -> Iterator[pl.DataFrame]:
         names = pl.Enum([part.name for part in self.parts])
@@ -76,6 +77,8 @@ class Reading:
         for part, batch in parts.read(list(self.parts), self._format, self._expected):
             if is_counted and not is_filtered:
                 tallies[self.parts[part]].add(batch)
+            if self._statements:
+                batch = batch.filter(pl.col("statement").cast(pl.Int64).is_in(self._picked(part)))
             yield batch.with_columns(file=pl.lit(part.name, names))
         if is_counted and is_filtered:
             for part, batch in parts.read(list(self.parts), self._format, _unfiltered(self._expected)):
@@ -91,6 +94,19 @@ class Reading:
         notes = self._format.notes or (lambda *_: [])
         return tuple(dict.fromkeys(note for part in self.parts for note in notes(part.path, self._expected)))
 
+    def _picked(self, part: Part) -> list[int]:
+        """Statements are numbered through all the members of a zip."""
+        return [place - self._first_statements[part] for place in self._statements[self.parts[part].name]]
+
+    @cached_property
+    def _first_statements(self) -> dict[Part, int]:
+        firsts, counts = {}, Counter[File]()
+        for part, file in self.parts.items():
+            firsts[part] = counts[file]
+            if part.archive:
+                counts[file] += len(parts.statements(part, self._format, self._expected))
+        return firsts
+
     def _coverage(self) -> tuple[Kind, ...] | None:
         coverage = []
         for part in self.parts:
@@ -100,18 +116,18 @@ class Reading:
 
     def _proof_of(self, file: File) -> Proof:
         is_all = self._manifest and not self._proofs and len(self.files) == 1
-        return self._proofs.get(file) or (is_all and self._manifest) or Proof()
+        return self._proofs.get(file) or (is_all and self._manifest) or Proof(sha1=file.arrival.sha1)
 
 
 def _unfiltered(expected: Expected) -> Expected:
     return replace(expected, dialect=expected.dialect.model_copy(update={"where": {}}))
 
 
-def _manifest(delivery: Delivery, source: Source, expected: Expected) -> Manifest | None:
-    if not source.manifest:
-        return None
+def _manifest(delivery: Delivery, expected: Expected) -> Manifest | None:
+    if delivery.awaited:
+        raise NotArrivedError(delivery.awaited)
     if not delivery.manifests:
-        raise NotArrivedError(f"no manifest matches {source.manifest.format(date=expected.business_date)}")
+        return None
     first, *others = delivery.manifests
     if others:
         raise IncompleteError(f"there are several manifests, {first.name} and {others[0].name}; keep one")

@@ -1,26 +1,34 @@
-"""Capture one source for one date: archive its bytes while another thread reads them."""
+"""Capture one source for one date: decide whether to read it, and what its failures mean."""
 
-import os
-from concurrent.futures import Future, ThreadPoolExecutor
+import logging
+from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from recon.capture import folder, transports
+from recon.capture.delivery import Arrival, Delivery, Errand, Sighting
 from recon.capture.feed import Feed
-from recon.capture.folder import Arrival, Delivery
-from recon.capture.reading import Reading
-from recon.formats.contract import Expected
-from recon.model.day import RawFile, Snapshot, Verdict
-from recon.model.digest import digest
-from recon.model.errors import IncompleteError, NotArrivedError
+from recon.capture.intake import Intake
+from recon.model.day import RawFile, Snapshot
+from recon.model.errors import IncompleteError, NotArrivedError, RefusedError, UnreachableError
 from recon.model.progress import Progress
-from recon.store import entries
-from recon.store.run import Run
+from recon.model.source import FileSource
+from recon.store.run import Lease, Run
+
+log = logging.getLogger("recon")
 
 
-def expectation(feed: Feed, day: date) -> Expected:
-    return Expected(day, feed.scope.account, feed.default_currency, feed.scope.timezone, feed.source)
+def has_read(feed: Feed, snapshot: Snapshot | None, stamps: tuple[str, ...]) -> bool:
+    """Files may be taken out of the inbox once they are archived: that changes nothing."""
+    if not snapshot or snapshot.source != feed.key:
+        return False
+    if snapshot.verdict == "complete":
+        return set(stamps) <= set(snapshot.stamps)
+    # A download that failed its proof may succeed the next time.
+    return stamps == snapshot.stamps and not feed.is_live
 
 
 @dataclass(frozen=True)
@@ -29,86 +37,98 @@ class Capture:
     feed: Feed
     day: date
     progress: Progress
+    on_paging: Callable[[], object]
 
     def snapshot(self, previous: Snapshot | None) -> Snapshot:
         """`previous` is the day's own last snapshot, which may be of other settings."""
-        feed, delivery = self.feed, self.feed.look(self.day)
-        if previous and feed.is_unchanged(previous, delivery):
-            return previous
-        shared = self.run.control.latest_snapshot(feed.key, self.day)
-        if shared and feed.is_unchanged(shared, delivery):
-            return shared
-        if delivery.files:
-            return self._from_inbox(delivery, shared)
-        if previous and previous.files and all(feed.would_find(raw.name, self.day) for raw in previous.files):
-            # The settings changed after the inbox was emptied.
-            return self._read(
-                Delivery(self._archived(previous.files), self._archived(previous.manifests)), None
-            )
-        return self._without_files("waiting", f"no file matches {feed.source.path.format(date=self.day)}")
-
-    def _from_inbox(self, delivery: Delivery, earlier: Snapshot | None) -> Snapshot:
-        for file in delivery.everything:
-            if not os.access(file.path, os.R_OK):
-                return self._without_files("incomplete", f"{file.name}: permission to read it is denied")
-        try:
-            snapshot = self._read(delivery, earlier)
-        except OSError:
-            if self.feed.look(self.day) == delivery:
-                raise
-        else:
-            # The copy and the entries are of the same bytes only if the files held still.
-            if self.feed.look(self.day) == delivery:
-                self.run.add_snapshot(snapshot, self.day)
-                return snapshot
-        return self._without_files("waiting", f"{delivery.files[0].name} is still being written")
-
-    def _read(self, delivery: Delivery, earlier: Snapshot | None) -> Snapshot:
-        lake, feed = self.run.lake, self.feed
-        size_bytes = sum(file.size_bytes for file in delivery.everything)
-        with (
-            TemporaryDirectory(dir=self.run.scratch) as folder,
-            self.progress(delivery.files[0].name, size_bytes) as advance,
-            ThreadPoolExecutor(1) as archivist,
-        ):
-            copies = {
-                file: archivist.submit(lake.archive, file.path, file.name, Path(folder), advance)
-                for file in delivery.everything
-            }
-            # A file that was touched or sent again is worth hashing before it is parsed.
-            if earlier and size_bytes == sum(raw.size_bytes for raw in earlier.files + earlier.manifests):
-                again = self._evidence(delivery, copies, earlier.verdict)
-                if (again.files, again.manifests) == (earlier.files, earlier.manifests):
-                    return earlier.but(stamps=delivery.stamps)
-            expected = expectation(feed, self.day)
+        run, feed = self.run, self.feed
+        needs_lease = feed.is_shared or feed.is_polled
+        with run.lease(f"source {feed.key} {self.day}") if needs_lease else nullcontext() as lease:
+            latest = run.control.latest_snapshot(feed.key, self.day)
+            if feed.is_live and latest and latest.asked_at and latest.asked_at > run.requested_at:
+                return latest  # Read for another scope, or by another worker, since this run was asked for.
             try:
-                reading = Reading(
-                    delivery, feed.source, expected, Path(folder), lambda f: copies[f].result().sha256
-                )
-                names = [part.name for part in reading.parts]
-                written = entries.write(lake, self.day, feed.side, names, reading.batches())
+                sighting = self._look()
+            except (NotArrivedError, RefusedError) as error:
+                return self._kept(latest, error) or self._reread(previous, error) or self._failed(error)
+            except IncompleteError as error:
+                return self._failed(error)
+            if latest and sighting.is_exact and has_read(feed, latest, sighting.stamps):
+                return latest
+            try:
+                return self._fetched(sighting, latest, lease)
             except (NotArrivedError, IncompleteError) as error:
-                verdict: Verdict = "waiting" if isinstance(error, NotArrivedError) else "incomplete"
-                return self._evidence(delivery, copies, verdict).but(reason=str(error))
-            content = digest(sorted(file.content for file in reading.files))
-            return self._evidence(delivery, copies, "complete").but(
-                content=content, entries=written, covers=reading.covers
-            )
+                self._note_outage(error)
+                # Where the look has shown new content, the old is no longer the truth.
+                is_outage = isinstance(error, NotArrivedError | RefusedError) and not sighting.is_exact
+                return (is_outage and self._kept(latest, error)) or self._failed(error)
 
-    def _evidence(
-        self, delivery: Delivery, copies: dict[Arrival, Future[RawFile]], verdict: Verdict
-    ) -> Snapshot:
-        return Snapshot(
-            source=self.feed.key,
-            stamps=delivery.stamps,
-            content=digest(sorted({copy.result().sha256 for copy in copies.values()})),
-            verdict=verdict,
-            files=tuple(copies[file].result() for file in delivery.files),
-            manifests=tuple(copies[file].result() for file in delivery.manifests),
+    def _look(self) -> Sighting:
+        run, feed = self.run, self.feed
+        if outage := run.outages.get(feed.key):
+            raise UnreachableError(outage)
+        try:
+            return run.keep(feed.key, lambda: transports.connect(feed, run.control, run.clock)).look(self.day)
+        except UnreachableError as error:
+            self._note_outage(error)
+            raise
+
+    def _note_outage(self, error: Exception) -> None:
+        """A server that is down costs a run one timeout, and not one for every day and scope."""
+        if isinstance(error, UnreachableError):
+            self.run.outages[self.feed.key] = f"{error} (on {self.day}, so no other day was tried)"
+
+    def _fetched(self, sighting: Sighting, latest: Snapshot | None, lease: Lease | None) -> Snapshot:
+        with TemporaryDirectory(dir=self.run.scratch) as scratch:
+            with self.progress(f"fetching {self.day}", None) if self.feed.is_polled else nullcontext():
+                delivery = sighting.fetch(Errand(self.run, Path(scratch), lease, self.on_paging))
+            snapshot = None
+            try:
+                snapshot = self._intake(Path(scratch)).snapshot(delivery, latest)
+            except OSError:
+                if delivery.held_still():
+                    raise
+        # The copy and the entries are of the same bytes only if the files held still.
+        if not snapshot or not delivery.held_still():
+            raise NotArrivedError(f"{delivery.files[0].name} is still being written")
+        snapshot = self._asked(snapshot)
+        self.run.add_snapshot(lease, snapshot, self.day)
+        return snapshot
+
+    def _kept(self, latest: Snapshot | None, error: Exception) -> Snapshot | None:
+        """What was captured stands when its files are gone, or its server is."""
+        if not latest or not (latest.files or latest.verdict == "complete"):
+            return None
+        if self.feed.is_live or isinstance(error, UnreachableError | RefusedError):
+            place = f"{self.feed.scope.key} {self.day} {self.feed.side}"
+            log.warning("%s could not be read again, so its last capture stands: %s", place, error)
+        return self._asked(latest)
+
+    def _reread(self, previous: Snapshot | None, error: Exception) -> Snapshot | None:
+        """From the archive, when the settings changed after the inbox was emptied."""
+        source = self.feed.source
+        if (
+            not (previous and previous.files and isinstance(source, FileSource))
+            or type(error) is not NotArrivedError
+        ):
+            return None
+        if not all(folder.would_find(source.path, self.day, raw.name) for raw in previous.files):
+            return None
+        awaited = (
+            "the archived files have no manifest" if source.manifest and not previous.manifests else None
         )
-
-    def _without_files(self, verdict: Verdict, reason: str) -> Snapshot:
-        return Snapshot(source=self.feed.key, verdict=verdict, reason=reason)
+        manifests = self._archived(previous.manifests if source.manifest else ())
+        delivery = Delivery((), self._archived(previous.files), manifests, awaited)
+        return self._fetched(Sighting((), lambda _: delivery), None, None)
 
     def _archived(self, files: tuple[RawFile, ...]) -> tuple[Arrival, ...]:
-        return tuple(Arrival.at(self.run.lake.raw(file.sha256), file.name) for file in files)
+        return tuple(Arrival(file.name, self.run.lake.raw(file.sha256)) for file in files)
+
+    def _intake(self, scratch: Path) -> Intake:
+        return Intake(self.run, self.feed, self.day, scratch, self.progress)
+
+    def _failed(self, error: NotArrivedError | IncompleteError) -> Snapshot:
+        return self._asked(Snapshot(source=self.feed.key, verdict="waiting").refused(error))
+
+    def _asked(self, snapshot: Snapshot) -> Snapshot:
+        return snapshot.but(asked_at=self.run.clock()) if self.feed.is_polled else snapshot

@@ -11,6 +11,8 @@ def judged(day: Day, snapshots: dict[Side, Snapshot]) -> Day:
     """The day as it stands with these snapshots. Its results are left as they were."""
     verdict, reason = verdict_on(day.but(snapshots=snapshots))
     after = day.but(snapshots=snapshots, captures=day.captures + 1, reason=reason)
+    if day.lookup and snapshots and day.lookup.source != snapshots["local"].source:
+        after = after.but(lookup=None)
     content = digest([snapshot.content for _, snapshot in sorted(snapshots.items())])
     if content != day.content and all(snapshot.verdict != "waiting" for snapshot in snapshots.values()):
         after = after.but(version=day.version + 1, content=content)
@@ -38,13 +40,15 @@ def uncovered_kinds(snapshots: Mapping[Side, Snapshot]) -> tuple[Kind, ...]:
 
 def _awaited(day: Day, side: Side, other: Side) -> str | None:
     """A bill of payments alone is no evidence that there were no refunds."""
-    covers = day.snapshots[side].covers
+    covers, doubt = day.snapshots[side].covers, day.snapshots[side].doubt
     witnesses = {
         f"the {other} side": day.snapshots[other].entries,
         "its earlier version": day.matching.entries[side] if day.matching else None,
     }
     for witness, entries in witnesses.items():
         for total in entries.totals if entries else ():
+            if doubt and total.status == "succeeded":
+                return f"{side}: {doubt}, and {witness} has succeeded rows"
             if covers is not None and total.status == "succeeded" and total.kind not in covers + TOTALLED:
                 listed = " and ".join(covers)
                 return f"{side}: its files list only {listed} rows, and {witness} has {total.kind} rows"

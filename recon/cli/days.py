@@ -12,7 +12,7 @@ _COLUMNS = ("date", "status", "bill rows", "bill amount", "matched", "pending", 
 
 def print_days(days: Sequence[Day], *, as_json: bool) -> None:
     if as_json:
-        print_json([day.summary() for day in days])
+        print_json([day.summary() | {"changes": _changes(day)} for day in days])
         return
     for number, (scope, group) in enumerate(groupby(days, key=lambda day: day.scope)):
         own = list(group)
@@ -26,13 +26,15 @@ def print_days(days: Sequence[Day], *, as_json: bool) -> None:
                     f" (the figures are those of version {day.result.matching.version})" if day.result else ""
                 )
                 say(f"{day.business_date} is {day.status}: {day.reason}{kept}")
+            for change in day.latest_changes:
+                say(f"{day.business_date} {change.describe(day.currency)}")
 
 
 def print_differences(control: Control, days: Sequence[Day], limit: int) -> None:
     from recon.pipeline.lookups import top_differences
     from recon.store import views
 
-    count = sum(day.result.figures.pending + day.result.figures.confirmed for day in days if day.result)
+    count = sum(day.open_differences for day in days)
     if not count:
         return
     dates = [day.business_date for day in days]
@@ -58,6 +60,10 @@ def print_differences(control: Control, days: Sequence[Day], limit: int) -> None
         )
     if count > len(top):
         say(f'These are the largest {len(top)} of {count:,}. For all: recon sql "from differences"')
+
+
+def _changes(day: Day) -> list[dict[str, object]]:
+    return [change.model_dump(exclude={"path"}) for change in day.latest_changes]
 
 
 def _row(day: Day) -> tuple[object, ...]:

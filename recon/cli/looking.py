@@ -26,7 +26,7 @@ def status(
     """Show where days stand. By default, each scope's latest 31."""
     from recon.cli.days import print_days
     from recon.cli.output import note
-    from recon.model.day import Day, dates
+    from recon.model.day import Day
     from recon.store.control import Control
 
     workspace, asked = options.open_workspace(), options.date_range(only, first, last)
@@ -36,7 +36,7 @@ def status(
         by_date = {day.business_date: day for day in stored}
         # A day that was skipped must not look like no day at all.
         span = asked or (stored and (stored[0].business_date, stored[-1].business_date))
-        for day in dates(max(span[0], scope.start), span[1])[0 if asked else -STATUS_DAYS :] if span else ():
+        for day in scope.dates(*span)[0 if asked else -STATUS_DAYS :] if span else ():
             days.append(
                 by_date.get(day) or Day(scope=scope.key, business_date=day, reason="it has not been run")
             )
@@ -79,7 +79,7 @@ def trace(*, identifier: str, as_json: bool) -> int:
 def sql(*, query: str, as_json: bool) -> None:
     """Query the analysts' views.
 
-    They are days, differences, entries, matches, outcomes and open_items.
+    They are days, differences, entries, matches, outcomes, changes and open_items.
     """
     import duckdb
 

@@ -33,7 +33,6 @@ def run(
     """
     from recon.cli import days as shown
     from recon.cli.output import progress_bars
-    from recon.model.day import dates
     from recon.pipeline.reconcile import reconcile
     from recon.store.run import Run
 
@@ -41,11 +40,12 @@ def run(
         raise click.UsageError("give either --date, or both --from and --to")
     workspace = options.open_workspace()
     selected = workspace.select(scopes)
-    work = [(scope, dates(max(asked[0], scope.start), asked[1])) for scope in selected]
+    work = [(scope, scope.dates(*asked)) for scope in selected]
     if not any(own for _, own in work):
-        raise click.UsageError(
-            f"{asked[1]} is before the first `start` in recon.toml, {min(s.start for s in selected)}"
-        )
+        first_start = min(scope.start for scope in selected)
+        if asked[1] < first_start:
+            raise click.UsageError(f"{asked[1]} is before the first `start` in recon.toml, {first_start}")
+        raise click.UsageError("those days are outside each scope's `start` and `end` in recon.toml")
     with Run.start(workspace, f"cli {_user()}") as started, progress_bars() as progress:
         days = reconcile(started, work, rematch=rematch, progress=progress)
     shown.print_days(days, as_json=as_json)

@@ -26,7 +26,8 @@ from recon.model.errors import UsageError
 def init(*, folder: Path | None, start: datetime | None) -> None:
     """Make a workspace: a recon.toml to edit, and its inbox folders."""
     from recon.cli.output import note
-    from recon.store.workspace import CONFIG, locate
+    from recon.store.config import CONFIG
+    from recon.store.workspace import locate
 
     root = locate(folder or options.workspace_folder())
     config = root / CONFIG
@@ -44,7 +45,7 @@ def init(*, folder: Path | None, start: datetime | None) -> None:
 @options.json_option
 @options.workspace_option
 def doctor(*, as_json: bool) -> int:
-    """Check recon.toml, and try each source on its newest file.
+    """Check recon.toml, and try each source on its newest day.
 
     Exits 2 if the configuration is wrong, and 3 if a source has a problem.
     """

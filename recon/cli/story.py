@@ -5,7 +5,7 @@ from typing import Any
 
 from recon.cli.output import money, say
 
-_IDS = ("id", "order_id", "refund_id", "channel_txn_id")
+_IDS = ("id", "order_id", "refund_id", "channel_txn_id", "alias_id")
 
 
 def print_story(rows: Sequence[dict[str, Any]], differences: Sequence[dict[str, Any]]) -> None:

@@ -105,7 +105,7 @@ def write_wechat_bill(rows: pl.LazyFrame, path: Path, account: str = ACCOUNT) ->
         print(",".join(f"`{total}" for total in summary.values()), file=bill)
 
 
-def write_local_export(rows: pl.LazyFrame, path: Path) -> None:
+def write_local_export(rows: pl.LazyFrame, path: Path, currency: str = "CNY") -> None:
     """The merchant's records in the default `table` columns."""
     path.parent.mkdir(parents=True, exist_ok=True)
     rows.select(
@@ -117,7 +117,7 @@ def write_local_export(rows: pl.LazyFrame, path: Path) -> None:
         "status",
         amount=yuan(pl.col("amount")),
         fee=yuan(pl.col("fee")),
-        currency=pl.lit("CNY"),
+        currency=pl.lit(currency),
         occurred_at=pl.col("occurred_at").dt.to_string(_TIME),
     ).sink_csv(path)
 

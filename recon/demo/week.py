@@ -1,15 +1,15 @@
-"""A week of a coffee shop's WeChat payments, with the things that go wrong in a real one."""
+"""A week of a coffee shop's payments on three channels, with the things that go wrong in a real one."""
 
 import shutil
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from pathlib import Path
-from typing import Any
 from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from recon.demo import traffic
+from recon.demo import alipay, stripe, traffic
+from recon.demo.books import Books
 from recon.model.day import dates
 from recon.model.errors import UsageError
 
@@ -17,25 +17,27 @@ ROWS_PER_DAY = (4210, 3980, 4395, 4120, 5260, 6840, 6105)
 TIMEZONE = "Asia/Shanghai"
 _MARKER = ".recon-demo"
 
-CONFIG = """\
+_SCOPE = """\
 [[scope]]
 merchant = "acme"
-channel = "wechat"
-currency = "CNY"
-account = "{account}"
-timezone = "{timezone}"
+channel = "{channel}"
+currency = "{currency}"
+{account}timezone = "{timezone}"
 start = {start}
 
 [scope.sources.bill]
-format = "wechat_trade"
-path = "inbox/wechat/{{date:%Y%m%d}}*"
+format = "{format}"
+path = "inbox/{channel}/{{date:%Y%m%d}}*"
 
 [scope.sources.local]
 format = "table"
-path = "inbox/local/{{date}}.csv"
+path = "inbox/local/{prefix}{{date}}.csv"
 """
-
-Row = dict[str, Any]
+_CHANNELS = {
+    "wechat": {"format": "wechat_trade", "currency": "CNY", "account": f'account = "{traffic.ACCOUNT}"\n'},
+    "alipay": {"format": "alipay_trade", "currency": "CNY", "account": f'account = "{alipay.ACCOUNT}"\n'},
+    "stripe": {"format": "stripe_report", "currency": "USD", "account": ""},
+}
 
 
 @dataclass(frozen=True)
@@ -44,47 +46,9 @@ class Demo:
     suggestions: list[str]
 
 
-class _Books:
-    """Both sides of each day. A fault takes a sale off both, and puts back what each side saw."""
-
-    def __init__(self, week: list[date]) -> None:
-        self._sales = [
-            traffic.sales(day, rows).collect() for day, rows in zip(week, ROWS_PER_DAY, strict=True)
-        ]
-        self._planted: dict[str, list[list[Row]]] = {side: [[] for _ in week] for side in ("bill", "local")}
-
-    def take(self, day: int) -> Row:
-        sales = self._sales[day]
-        sale = sales.filter(pl.col("order_id").is_unique() & (pl.col("kind") == "payment")).row(
-            day * 97, named=True
-        )
-        self._sales[day] = sales.filter(pl.col("n") != sale["n"])
-        return sale
-
-    def put(self, side: str, day: int, *rows: Row) -> None:
-        self._planted[side][day] += rows
-
-    def plant(self, day: int, **local_changes: object) -> Row:
-        sale = self.take(day)
-        self.put("bill", day, sale)
-        self.put(
-            "local",
-            day,
-            sale
-            | {
-                name: sale[name] + change if isinstance(change, int) else change
-                for name, change in local_changes.items()
-            },
-        )
-        return sale
-
-    def rows(self, side: str, day: int) -> pl.LazyFrame:
-        planted = pl.DataFrame(self._planted[side][day], self._sales[day].schema)
-        return (
-            pl.concat([self._sales[day], planted])
-            .lazy()
-            .sort("occurred_at" if side == "local" else traffic.scatter(5))
-        )
+def scope_block(channel: str, start: date) -> str:
+    prefix = "" if channel == "wechat" else f"{channel}-"
+    return _SCOPE.format(channel=channel, timezone=TIMEZONE, start=start, prefix=prefix, **_CHANNELS[channel])
 
 
 def write(folder: Path, now: datetime) -> Demo:
@@ -97,11 +61,52 @@ def write(folder: Path, now: datetime) -> Demo:
     week = dates(today - timedelta(days=7), today - timedelta(days=1))
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _MARKER).touch()
-    (folder / "recon.toml").write_text(
-        CONFIG.format(account=traffic.ACCOUNT, timezone=TIMEZONE, start=week[0])
+    (folder / "recon.toml").write_text("\n".join(scope_block(channel, week[0]) for channel in _CHANNELS))
+    _write_alipay(folder / "inbox", week)
+    _write_stripe(folder / "inbox", week)
+    return Demo(week, _write_wechat(folder, week))
+
+
+def _sales(week: list[date], share: int = 1) -> list[pl.LazyFrame]:
+    return [traffic.sales(day, rows // share) for day, rows in zip(week, ROWS_PER_DAY, strict=True)]
+
+
+def _write_alipay(inbox: Path, week: list[date]) -> None:
+    trade_no = pl.format("{}2200{}", pl.col("payment_id").str.slice(10, 8), pl.col("payment_id").str.tail(16))
+    # The shop's refunds quote the trade that they are against, which is all that Alipay tells it.
+    books = Books(_renamed(sales, "A", trade_no, trade_no) for sales in _sales(week, share=3))
+    books.plant(1, status="pending", channel_txn_id=None)
+    books.plant(3, amount=-500)
+    for number, day in enumerate(week):
+        alipay.write_bill(books.rows("bill", number), inbox / "alipay" / f"{day:%Y%m%d}.csv.zip", day)
+        traffic.write_local_export(books.rows("local", number), inbox / "local" / f"alipay-{day}.csv")
+
+
+def _write_stripe(inbox: Path, week: list[date]) -> None:
+    is_refund = pl.col("kind") == "refund"
+    source = pl.when(is_refund).then(pl.lit("re_")).otherwise(pl.lit("ch_")) + pl.col("id")
+    intent = "pi_" + pl.col("payment_id").str.tail(18)
+    books = Books(_renamed(sales, "S", source, intent) for sales in _sales(week, share=20))
+    books.put("bill", 2, books.take(2))
+    books.plant(4, fee=30)
+    for number, day in enumerate(week):
+        stripe.write_report(books.rows("bill", number), inbox / "stripe" / f"{day:%Y%m%d}.csv")
+        # The shop knows its payments by their payment intents, and the report by their charges.
+        local = books.rows("local", number).with_columns(
+            channel_txn_id=pl.when(is_refund).then("channel_txn_id").otherwise("payment_id")
+        )
+        traffic.write_local_export(local, inbox / "local" / f"stripe-{day}.csv", "USD")
+
+
+def _renamed(sales: pl.LazyFrame, letter: str, own_id: pl.Expr, payment_id: pl.Expr) -> pl.LazyFrame:
+    """Each channel's sales are other orders."""
+    return sales.with_columns(
+        pl.col("id", "order_id", "refund_id") + letter, channel_txn_id=own_id, payment_id=payment_id
     )
 
-    books = _Books(week)
+
+def _write_wechat(folder: Path, week: list[date]) -> list[str]:
+    books = Books(_sales(week))
     midnight_order = _plant_faults(books, week)
     for number, day in enumerate(week):
         bill = folder / "inbox" / "wechat" / f"{day:%Y%m%d}.csv"
@@ -111,18 +116,15 @@ def write(folder: Path, now: datetime) -> Demo:
     whole = bill.read_bytes()
     (folder / "whole-bill.csv").write_bytes(whole)
     bill.write_bytes(whole[: len(whole) * 2 // 3])
-    return Demo(
-        week,
-        [
-            f"recon trace {midnight_order}",
-            'recon sql "select category, state, count(*) from differences group by all"',
-            f"cp whole-bill.csv {bill.relative_to(folder)} && recon run --date {week[-1]}",
-            "recon up",
-        ],
-    )
+    return [
+        f"recon trace {midnight_order}",
+        'recon sql "select category, state, count(*) from differences group by all"',
+        f"cp whole-bill.csv {bill.relative_to(folder)} && recon run --date {week[-1]}",
+        "recon up",
+    ]
 
 
-def _plant_faults(books: _Books, week: list[date]) -> str:
+def _plant_faults(books: Books, week: list[date]) -> str:
     # Paid a second before midnight, and on the next day's bill.
     late = books.take(0) | {"occurred_at": datetime.combine(week[0], time(23, 59, 59))}
     books.put("local", 0, late)

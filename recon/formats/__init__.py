@@ -27,6 +27,7 @@ BUILT_IN = (
     "paypal_search",
     "table",
 )
+_SERIAL = ("adyen_settlement", "camt053", "mt940")
 
 
 def names() -> tuple[str, ...]:
@@ -38,6 +39,11 @@ def check_name(name: str) -> str:
     if name not in BUILT_IN and name not in names():
         raise ValueError(f"{name!r} is not one of {', '.join(names())}")
     return name
+
+
+def is_serial(name: str) -> bool:
+    """Whether it has a sequence rather than days. Reading recon.toml asks, and must stay quick."""
+    return name in _SERIAL if name in BUILT_IN else load(name).statements is not None
 
 
 def load(name: str) -> "Format":

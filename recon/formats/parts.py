@@ -7,6 +7,7 @@ import polars as pl
 
 from recon.formats import text, unpack
 from recon.formats.contract import Expected, Format, Part, naming
+from recon.model.statement import Statement
 
 
 def of(name: str, path: Path, reader: Format, expected: Expected) -> list[Part]:
@@ -23,6 +24,11 @@ def of(name: str, path: Path, reader: Format, expected: Expected) -> list[Part]:
     if members is None:
         return [part(name, path, None)]
     return [part(f"{name}/{member}", plain, name) for member, plain in members.items()]
+
+
+def statements(part: Part, reader: Format, expected: Expected) -> list[Statement]:
+    with naming(part.name):
+        return reader.statements(part.path, expected) if reader.statements else []
 
 
 def read(parts: Sequence[Part], reader: Format, expected: Expected) -> Iterator[tuple[Part, pl.DataFrame]]:

@@ -40,8 +40,12 @@ def check_row_accounts(cells: Cells, expected: Expected, *columns: str) -> None:
 
 def check_account(expected: Expected, line: int | None, *spellings: str) -> None:
     """For an account that the file states once, in the spellings that a user may have for it."""
-    if expected.account and _bare(expected.account) not in map(_bare, spellings):
+    if expected.account and not is_account(expected.account, *spellings):
         raise IncompleteError(f"this is the bill of account {spellings[0]}, not {expected.account}", line)
+
+
+def is_account(account: str, *spellings: str) -> bool:
+    return _bare(account) in map(_bare, spellings)
 
 
 def _bare(account: str) -> str:

@@ -1,16 +1,18 @@
 """What is known about one scope on one business date. Paths are relative to the lake."""
 
 from collections.abc import Iterable
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
 from recon.model.digest import digest
-from recon.model.kinds import Kind, Side, Status
+from recon.model.errors import IncompleteError, NotArrivedError
+from recon.model.kinds import SIDES, Kind, Side, Status
+from recon.model.money import to_major
 
 Verdict = Literal["waiting", "incomplete", "complete"]
-DayStatus = Literal["waiting", "incomplete", "ready", "matched"]
+DayStatus = Literal["waiting", "capturing", "incomplete", "ready", "matched"]
 
 
 class Record(BaseModel):
@@ -34,6 +36,8 @@ class Entries(Record):
 
     path: str
     totals: tuple[Total, ...]
+    has_aliases: bool = False
+    settled_currencies: tuple[str, ...] = ()
 
     @property
     def rows(self) -> int:
@@ -71,6 +75,35 @@ class Snapshot(Record):
     entries: Entries | None = None
     covers: tuple[Kind, ...] | None = None
     """Set when the files speak of some kinds only."""
+    doubt: str | None = None
+    """Set on an empty snapshot when the channel's reply could also mean that the bill is not ready."""
+    read_at: datetime | None = None
+    """When a live source gave these rows."""
+    asked_at: datetime | None = None
+    """When a remote source was last asked, whatever it answered."""
+
+    def refused(self, error: NotArrivedError | IncompleteError) -> Self:
+        return self.but(
+            verdict="waiting" if isinstance(error, NotArrivedError) else "incomplete", reason=str(error)
+        )
+
+
+class Change(Record):
+    """How one side of a version differs from the version that was matched before it."""
+
+    version: int
+    side: Side
+    added: int
+    removed: int
+    changed: int
+    amount: int
+    """By how much the side's net amount moved."""
+    path: str
+
+    def describe(self, currency: str) -> str:
+        rows = f"{self.added:,} added, {self.removed:,} removed, {self.changed:,} changed"
+        net = f"{to_major(self.amount, currency):+,} {currency}"
+        return f"version {self.version} of the {self.side} side: rows {rows}; net {net}"
 
 
 class Matching(Record):
@@ -79,8 +112,15 @@ class Matching(Record):
     version: int
     inputs: str
     rules: str
+    claims: str
+    """A digest of which rows of its sources were the scope's."""
     matcher_version: int
     entries: dict[Side, Entries]
+    before_lookups: Entries | None = None
+    """The day's own local rows, when `entries` has looked-up ones after them."""
+    read_at: datetime | None = None
+    looked_up_at: datetime | None = None
+    changes: tuple[Change, ...] = ()
     uncovered: tuple[Kind, ...]
     """The kinds that a partial bill says nothing about."""
     twins: str
@@ -88,6 +128,15 @@ class Matching(Record):
     twin_amount: int
     leftovers: str
     leftover_rows: int
+
+    @property
+    def basis(self) -> tuple[object, ...]:
+        """While this is unchanged, matching again would give the same."""
+        return self.inputs, self.rules, self.claims, self.matcher_version
+
+    def own(self, side: Side) -> Entries:
+        """Looked-up rows belong to other days, and would count twice in a month's sum."""
+        return (side == "local" and self.before_lookups) or self.entries[side]
 
 
 class Figures(Record):
@@ -120,6 +169,8 @@ class Day(Record):
     snapshots: dict[Side, Snapshot] = {}
     captures: int = 0
     """How often `snapshots` has changed."""
+    lookup: Snapshot | None = None
+    """The records of other dates that a database gave for this day's leftovers."""
     matching: Matching | None = None
     dirty: bool = False
     """Matched alone, and not cleared since."""
@@ -135,7 +186,19 @@ class Day(Record):
 
     @property
     def inputs(self) -> str:
-        return digest([(side, s.source, s.content) for side, s in sorted(self.snapshots.items())])
+        captured = [(side, s.source, s.content) for side, s in sorted(self.snapshots.items())]
+        return digest(captured, self.lookup and self.lookup.content)
+
+    @property
+    def open_differences(self) -> int:
+        return self.result.figures.pending + self.result.figures.confirmed if self.result else 0
+
+    @property
+    def latest_changes(self) -> list[Change]:
+        matching = self.result and self.result.matching
+        return (
+            [change for change in matching.changes if change.version == matching.version] if matching else []
+        )
 
     def summary(self) -> dict[str, object]:
         """The day's row in `days`. Figures are those of its last good version."""
@@ -149,11 +212,13 @@ class Day(Record):
             "reason": self.reason,
             "version": self.version,
         }
-        entries = self.result and self.result.matching.entries
+        matching = self.result and self.result.matching
+        entries = matching and {side: matching.own(side) for side in SIDES}
         return row | {
-            "matched_version": self.result and self.result.matching.version,
+            "matched_version": matching and matching.version,
             "channel_rows": entries and entries["bill"].rows,
             "local_rows": entries and entries["local"].rows,
+            "looked_up": matching and matching.entries["local"].rows - matching.own("local").rows,
             "channel_amount": entries and entries["bill"].moved(currency),
             "local_amount": entries and entries["local"].moved(currency),
             **(self.result.figures if self.result else Figures()).model_dump(),

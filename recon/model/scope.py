@@ -3,18 +3,24 @@
 import re
 from datetime import date, datetime, timedelta
 from decimal import Decimal
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, field_validator, model_validator
 
+from recon.model.api import APIS, Api
+from recon.model.day import dates
 from recon.model.digest import digest
 from recon.model.kinds import KINDS, Kind, Side
 from recon.model.money import known_currency, to_minor
-from recon.model.settings import Settings
-from recon.model.source import Source
+from recon.model.settings import Settings, Variable
+from recon.model.source import FileSource, SqlSource
 
 DEFAULT_GRACE_DAYS = 1
+SETTLEMENT_GRACE_DAYS = 7
+# The merchant whose scopes hold a platform's rows that no sub-merchant claims.
+UNCLAIMED = "_unclaimed"
+_FOR_TABLES = {"columns", "kinds", "statuses", "where", "amount_unit", "fixed_width", "sheet"}
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
@@ -80,18 +86,66 @@ class Rules(Settings):
         return max(1, *map(self.grace_days_of, KINDS))
 
 
+Source = FileSource | SqlSource | Api
+
+
+def _source(settings: object) -> Source:
+    """Told apart by their keys, so that an error speaks only of the sort that was meant."""
+    keys = settings if isinstance(settings, dict) else {}
+    sort: type[Source] = SqlSource if keys.keys() & {"query", "url_env"} else FileSource
+    if "api" in keys:
+        if not isinstance(keys["api"], str) or keys["api"] not in APIS:
+            raise ValueError(f"api: {keys['api']!r} is not one of {', '.join(APIS)}")
+        sort = APIS[keys["api"]]
+    source = sort.model_validate(settings)
+    if source.format != "table" and (mapped := source.model_fields_set & _FOR_TABLES):
+        raise ValueError(f'{", ".join(sorted(mapped))}: only for format = "table"')
+    return source
+
+
 class Sources(Settings):
-    bill: Source
-    local: Source
+    bill: Annotated[Source, PlainValidator(_source)]
+    local: Annotated[Source, PlainValidator(_source)]
 
 
-class Scope(Rules):
+class Merchant(Settings):
+    """Whose money a scope is about, and for how long."""
+
     merchant: Name
+    sub_account: Annotated[str, Field(pattern=r"^[^{}\s]+$")] | None = None
+    token_env: Variable | None = None
+    start: date
+    end: date | None = None
+
+    @model_validator(mode="after")
+    def _ends_after_it_starts(self) -> Self:
+        if self.end and self.end < self.start:
+            raise ValueError("end is before start")
+        return self
+
+    def has(self, day: date) -> bool:
+        return self.start <= day <= (self.end or date.max)
+
+    def dates(self, first: date, last: date) -> list[date]:
+        return dates(max(first, self.start), min(last, self.end or date.max))
+
+
+class Scope(Rules, Merchant):
     channel: Name
     currency: Annotated[str, AfterValidator(known_currency)]
     account: str | None = None
     timezone: str
     sources: Sources
+
+    @model_validator(mode="before")
+    @classmethod
+    def _batches_come_days_after_their_payments(cls, block: Any) -> Any:
+        match block:
+            case {"sources": {"bill": {"format": "adyen_settlement"}}}:
+                grace = block.get("grace_days", {})
+                if isinstance(grace, dict):
+                    return block | {"grace_days": {"default": SETTLEMENT_GRACE_DAYS} | grace}
+        return block
 
     @field_validator("timezone")
     @classmethod
@@ -116,7 +170,11 @@ class Scope(Rules):
 
     @property
     def rules_digest(self) -> str:
-        return digest(self.model_dump(include=set(Rules.model_fields)))
+        return digest(self.model_dump(include={*Rules.model_fields, "end"}))
+
+    @property
+    def is_unclaimed(self) -> bool:
+        return self.merchant == UNCLAIMED
 
     def source(self, side: Side) -> Source:
         return self.sources.bill if side == "bill" else self.sources.local

@@ -1,5 +1,6 @@
 """A source as `recon.toml` describes it."""
 
+import re
 from datetime import date
 from typing import Annotated, Self
 
@@ -8,20 +9,37 @@ from pydantic import AfterValidator, Field, model_validator
 from recon.model.dialect import Dialect
 from recon.model.settings import Variable
 
+_A_DAY, _ANOTHER = date(2026, 12, 1), date(2026, 12, 2)
 
-def _dated(pattern: str) -> str:
+
+def _pattern(pattern: str) -> str:
     try:
-        paths = {pattern.format(date=day) for day in (date(2026, 12, 1), date(2026, 12, 2))}
+        pattern.format(date=_A_DAY, merchant="", sub_account="")
     except (KeyError, IndexError, AttributeError, ValueError) as error:
-        raise ValueError("the only placeholder is {date}, as in {date:%Y%m%d}") from error
-    if len(paths) == 1:
-        raise ValueError("must name the day, with {date} or a form such as {date:%Y%m%d}")
-    if "://" in pattern:
-        raise ValueError("must be a path in a folder")
+        raise ValueError(
+            "the placeholders are {date}, as in {date:%Y%m%d}, {merchant} and {sub_account}"
+        ) from error
+    origin, _ = split_origin(pattern)
+    if origin and not origin.startswith(("sftp://", "s3://")):
+        raise ValueError("must be a path in a folder, or begin with sftp:// or s3://")
+    if ":" in origin.partition("://")[2].rpartition("@")[0]:
+        raise ValueError("must not hold a password; name its variable in login_password_env")
+    if "{" in origin:
+        raise ValueError("the host or bucket cannot have a placeholder")
     return pattern
 
 
-DatedPath = Annotated[str, AfterValidator(_dated)]
+def split_origin(pattern: str) -> tuple[str, str]:
+    """A remote path as its host or bucket, and the rest. A folder's path has no origin."""
+    remote = re.fullmatch(r"(\w+://[^/]*)/?(.*)", pattern)
+    return (remote[1], remote[2]) if remote else ("", pattern)
+
+
+def is_dated(pattern: str) -> bool:
+    return len({pattern.format(date=day, merchant="", sub_account="") for day in (_A_DAY, _ANOTHER)}) > 1
+
+
+Pattern = Annotated[str, AfterValidator(_pattern)]
 
 
 class Login(Dialect):
@@ -48,16 +66,23 @@ class SqlSource(LiveSource):
     watermark: str
     timeout_seconds: Annotated[float, Field(gt=0, le=86_400)] = 1800
 
+    @property
+    def format(self) -> str:
+        return "table"
 
-class Source(Login):
+
+class FileSource(Login):
     format: str
-    path: DatedPath
-    manifest: DatedPath | None = None
+    path: Pattern
+    manifest: Pattern | None = None
     quiet_seconds: Annotated[int, Field(ge=0)] = 20
 
     @model_validator(mode="after")
-    def _only_tables_are_mapped(self) -> Self:
-        mapped = self.model_fields_set & {"columns", "kinds", "statuses", "where", "amount_unit"}
-        if mapped and self.format != "table":
-            raise ValueError(f'{", ".join(sorted(mapped))}: only for format = "table"')
+    def _manifest_lies_beside_the_files(self) -> Self:
+        if self.manifest and (split_origin(self.manifest)[0] != self.origin or not is_dated(self.manifest)):
+            raise ValueError("manifest: must name the day, and be in the same folder, host or bucket as path")
         return self
+
+    @property
+    def origin(self) -> str:
+        return split_origin(self.path)[0]

@@ -1,17 +1,27 @@
-"""Which days have new inputs. Only names, sizes and times are looked at."""
+"""Which days have new inputs. No file is opened and no server is asked here."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
+from typing import Literal
 
-from recon.capture.feed import Feed
-from recon.capture.folder import Delivery
-from recon.model.day import Day, Snapshot, dates
+from recon.capture.feed import Feed, claims_digest
+from recon.capture.folder import Folder, LocalShelf
+from recon.capture.snapshot import has_read
+from recon.model.day import Day, Snapshot
 from recon.model.digest import digest
+from recon.model.errors import NotArrivedError
 from recon.model.kinds import SIDES
 from recon.model.scope import Scope
+from recon.model.source import FileSource, SqlSource
 from recon.store.control import Control
+from recon.store.notes import Answer, Poll
 from recon.store.workspace import Workspace
+
+LOOK_UP_EVERY = timedelta(hours=6)
+
+# Of one side: nothing to run on yet, what the day has already, or something new.
+State = Literal["absent", "read", "new"]
 
 
 @dataclass(frozen=True)
@@ -21,29 +31,78 @@ class Due:
     """The same until the day is captured or its inputs change again."""
 
 
-def due_days(workspace: Workspace, control: Control, scope: Scope, now: datetime) -> Iterator[Due]:
-    """Days whose sources have all come to rest, and are not what the store has."""
-    stored = {day.business_date: day for day in control.days([scope.key])}
-    feeds = [Feed(workspace, scope, side) for side in SIDES]
-    for business_date in dates(scope.start, scope.date_at(now)):
-        day = stored.get(business_date) or Day(scope=scope.key, business_date=business_date)
-        looks = [(feed, day.snapshots.get(feed.side), feed.look(business_date)) for feed in feeds]
-        is_unchanged = all(
-            snapshot and feed.is_unchanged(snapshot, delivery) for feed, snapshot, delivery in looks
-        )
-        if not is_unchanged and all(_is_at_rest(*look, now) for look in looks):
-            yield Due(
-                business_date,
-                digest(day.captures, [(feed.key, delivery.stamps) for feed, _, delivery in looks]),
-            )
+class Arrivals:
+    def __init__(
+        self, workspace: Workspace, control: Control, polls: Mapping[str, Poll], now: datetime
+    ) -> None:
+        self._workspace, self._control, self._polls, self._now = workspace, control, polls, now
+        self._looks: dict[tuple[str, date], Answer | None] = {}
 
+    def due_days(self, scope: Scope) -> Iterator[Due]:
+        """Days whose sources have all come to rest, and are not what the store has."""
+        stored = {day.business_date: day for day in self._control.days([scope.key])}
+        feeds = [Feed(self._workspace, scope, side) for side in SIDES]
+        for business_date in scope.dates(scope.start, scope.date_at(self._now)):
+            day = stored.get(business_date) or Day(scope=scope.key, business_date=business_date)
+            answers = [self._answer(feed, business_date) for feed in feeds]
+            states = {self._state(feed, day, answer) for feed, answer in zip(feeds, answers, strict=True)}
+            reasons = self._other_reasons(feeds, day, answers)
+            if "absent" not in states and ("new" in states or any(reasons)):
+                seen = [
+                    (feed.key, answer and answer.stamps) for feed, answer in zip(feeds, answers, strict=True)
+                ]
+                yield Due(business_date, digest(day.captures, seen, reasons))
 
-def _is_at_rest(feed: Feed, snapshot: Snapshot | None, delivery: Delivery, now: datetime) -> bool:
-    has_arrived = delivery.files and (delivery.manifests or not feed.source.manifest)
-    was_captured = (
-        snapshot and snapshot.files and (not delivery.files or feed.is_unchanged(snapshot, delivery))
-    )
-    quiet_since_ns = (now.timestamp() - feed.source.quiet_seconds) * 1e9
-    return bool(has_arrived or was_captured) and all(
-        file.written_ns <= quiet_since_ns for file in delivery.everything
-    )
+    def _answer(self, feed: Feed, day: date) -> Answer | None:
+        if feed.is_polled:
+            return self._polls.get(feed.key, Poll()).answers.get(day)
+        if (feed.key, day) not in self._looks:
+            self._looks[feed.key, day] = self._look(feed, day)
+        return self._looks[feed.key, day]
+
+    def _look(self, feed: Feed, day: date) -> Answer | None:
+        if feed.is_void or not isinstance(feed.source, FileSource):
+            return None
+        try:
+            sighting = Folder(LocalShelf(self._workspace.root), feed.source).look(day)
+        except NotArrivedError:
+            return None
+        is_at_rest = sighting.is_whole and sighting.is_quiet(self._now, feed.source.quiet_seconds)
+        return Answer(asked_at=self._now, next_at=None, stamps=sighting.stamps, is_at_rest=is_at_rest)
+
+    def _state(self, feed: Feed, day: Day, answer: Answer | None) -> State:
+        snapshot = day.snapshots.get(feed.side)
+        if feed.is_void:
+            return "read"
+        if not answer or not answer.stamps:
+            if not snapshot or not (snapshot.files or snapshot.entries):
+                return "absent"
+            return "read" if snapshot.source == feed.key else "new"
+        if snapshot and snapshot.source == feed.key:
+            if has_read(feed, snapshot, answer.stamps) or answer.stamps == (snapshot.reason,):
+                return "new" if self._was_read_again(feed, day, snapshot) else "read"
+            if snapshot.asked_at and snapshot.asked_at >= answer.asked_at:
+                return "read"  # A run has been there since. If it failed, the next poll tells.
+        return "new" if answer.is_at_rest else "absent"
+
+    def _was_read_again(self, feed: Feed, day: Day, snapshot: Snapshot) -> bool:
+        """By a run of another scope, which may have found what the stamps cannot show."""
+        is_possible = feed.is_live and feed.is_shared
+        latest = self._control.latest_snapshot(feed.key, day.business_date) if is_possible else None
+        return bool(latest and latest.content != snapshot.content)
+
+    def _other_reasons(self, feeds: list[Feed], day: Day, answers: list[Answer | None]) -> list[object]:
+        scope, matching, now = feeds[0].scope, day.matching, self._now
+        claims = claims_digest(feeds, day.business_date) if matching and day.is_complete else None
+        is_recent = scope.date_at(now) - day.business_date <= timedelta(scope.lookback_days)
+        local = day.snapshots.get("local")
+        can_be_looked_up = isinstance(scope.sources.local, SqlSource) and is_recent and not feeds[1].is_void
+        is_stale = bool(local and local.asked_at and now - local.asked_at >= LOOK_UP_EVERY)
+        return [
+            # A sub-merchant or a currency has come or gone.
+            matching and claims not in (None, matching.claims) and claims,
+            # A run may have died among the pages.
+            day.status == "capturing" and [answer and answer.asked_at for answer in answers],
+            # A fix in the database can lie on any date.
+            can_be_looked_up and is_stale and bool(day.open_differences or day.status == "waiting"),
+        ]

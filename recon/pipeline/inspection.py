@@ -5,13 +5,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from recon import formats
-from recon.capture.folder import Arrival, Delivery
+from recon.capture.delivery import Arrival, Delivery
 from recon.capture.reading import Reading
 from recon.formats import parts, unpack
 from recon.formats.contract import Expected, naming
 from recon.model.day import Total
 from recon.model.errors import IncompleteError, NotArrivedError
-from recon.model.source import Source
 from recon.store.entries import Tally
 
 
@@ -35,22 +34,25 @@ def inspect_file(path: Path, format_name: str | None, expected: Expected) -> Ins
             format_name = format_name or _recognise(path, expected)
     except IncompleteError as error:
         return Inspection(None, str(error))
-    source = Source(format=format_name, path="{date}")
-    return inspect_delivery(Delivery((Arrival.at(path, path.name),)), source, expected)
+    return inspect_delivery(Delivery(files=(Arrival(path.name, path),)), format_name, expected)
 
 
-def inspect_delivery(delivery: Delivery, source: Source, expected: Expected) -> Inspection:
+def inspect_delivery(delivery: Delivery, format_name: str, expected: Expected) -> Inspection:
     tally = Tally()
     with TemporaryDirectory() as scratch:
         try:
             reading = Reading(
-                delivery, source, expected, Path(scratch), lambda file: unpack.checksum(file.path, "sha256")
+                delivery,
+                format_name,
+                expected,
+                Path(scratch),
+                lambda file: unpack.checksum(file.path, "sha256"),
             )
             for batch in reading.batches():
                 tally.add(batch)
         except (IncompleteError, NotArrivedError) as error:
-            return Inspection(source.format, str(error), tally.totals())
-        return Inspection(source.format, None, tally.totals(), reading.notes())
+            return Inspection(format_name, str(error), tally.totals())
+        return Inspection(format_name, None, tally.totals(), reading.notes())
 
 
 def _recognise(path: Path, expected: Expected) -> str:

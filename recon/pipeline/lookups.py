@@ -13,10 +13,10 @@ def trace(db: duck.Connection, identifier: str) -> dict[str, Rows]:
     """Every row and difference of the order that an id belongs to."""
     query = "select unnest([channel_txn_id, local_id, order_id]) from differences where difference_id = ?"
     asked = {identifier, *(value for (value,) in db.execute(query, [identifier]).fetchall())}
-    named = _having(db, dict.fromkeys(("id", "order_id", "refund_id", "channel_txn_id"), asked))
-    related = _having(
-        db, {key: {row[key] for row in named} - asked for key in ("order_id", "channel_txn_id")}
-    )
+    named = _having(db, dict.fromkeys(("id", "order_id", "refund_id", "channel_txn_id", "alias_id"), asked))
+    orders = {row["order_id"] for row in named} - asked
+    ids = {row[key] for row in named for key in ("channel_txn_id", "alias_id")} - asked
+    related = _having(db, {"order_id": orders, "channel_txn_id": ids, "alias_id": ids})
     places = {(row["scope"], row["day"], row["side"], row["row_no"]) for row in named + related}
     rows = []
     if places:
@@ -49,7 +49,7 @@ def _having(db: duck.Connection, wanted: Mapping[str, Set[str | None]]) -> Rows:
     for column, values in wanted.items():
         if texts := [value for value in values if value]:
             query = f"""
-                select scope, business_date as day, side, row_no, order_id, channel_txn_id
+                select scope, business_date as day, side, row_no, order_id, channel_txn_id, alias_id
                 from store.numbered_entries where {column} in ({", ".join("?" * len(texts))})
             """
             rows += duck.records(db.execute(query, texts))

@@ -1,28 +1,32 @@
 """Capture a day, match it alone, and clear it against its neighbours."""
 
 import shutil
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 
-import polars as pl
-
-from recon.capture import verdict
-from recon.capture.feed import Feed
+from recon.capture import share, verdict
+from recon.capture.feed import Feed, claims_digest
+from recon.capture.lookup import Lookup
 from recon.capture.snapshot import Capture
 from recon.matchers import channel
 from recon.matchers.channel import twins
 from recon.matchers.clearing.calendar import Calendar
 from recon.matchers.clearing.round import Round
-from recon.model.day import Day, Entries, Matching, Snapshot
+from recon.model.day import Change, Day, Entries, Matching, Snapshot, around
+from recon.model.errors import IncompleteError, NotArrivedError
 from recon.model.kinds import SIDES, Side
 from recon.model.progress import Progress, silent
 from recon.model.scope import Scope
-from recon.store import entries, parquet
+from recon.model.source import SqlSource
+from recon.store import changes, parquet
 from recon.store.run import Run
 
 # Days are cleared together up to these bounds, which keeps small days cheap and large ones apart.
 DAYS_PER_ROUND = 31
 LEFTOVERS_PER_ROUND = 1_000_000
+
+_CAPTURING = "its pages are being read; if that run has stopped, the next goes on from its last page"
 
 
 def capture(run: Run, scope: Scope, business_date: date, progress: Progress = silent) -> Day:
@@ -30,12 +34,17 @@ def capture(run: Run, scope: Scope, business_date: date, progress: Progress = si
     with run.lease(f"day {scope.key} {business_date}") as lease:
         day = run.control.day(scope.key, business_date)
 
-        def capture_side(side: Side) -> Snapshot:
-            feed = Feed(run.workspace, scope, side)
-            return Capture(run, feed, business_date, progress).snapshot(day.snapshots.get(side))
+        def on_paging() -> None:
+            if not day.is_complete:
+                run.change_day(lease, day, lambda now: now.but(status="capturing", reason=_CAPTURING))
+
+        def capture_side(feed: Feed) -> Snapshot:
+            return Capture(run, feed, business_date, progress, on_paging).snapshot(
+                day.snapshots.get(feed.side)
+            )
 
         with ThreadPoolExecutor() as pool:
-            snapshots = dict(zip(SIDES, pool.map(capture_side, SIDES), strict=True))
+            snapshots = dict(zip(SIDES, pool.map(capture_side, _feeds(run, scope)), strict=True))
         if snapshots == day.snapshots:
             return day
         return run.change_day(lease, day, lambda now: verdict.judged(now, snapshots))
@@ -45,16 +54,20 @@ def match(run: Run, scope: Scope, business_date: date, *, again: bool = False) -
     """Match a complete day alone, and mark it for clearing. Any other day is left as it is."""
     with run.lease(f"day {scope.key} {business_date}") as lease:
         day = run.control.day(scope.key, business_date)
+        if day.status == "capturing":
+            return day
         if not day.snapshots:
             return run.change_day(lease, day, lambda now: verdict.judged(now, {}))
         # Whoever called may have skipped the gate.
         if verdict.verdict_on(day)[0] != "complete":
             return day
-        if any(day.snapshots[side].source != Feed(run.workspace, scope, side).key for side in SIDES):
+        feeds = _feeds(run, scope)
+        if any(day.snapshots[feed.side].source != feed.key for feed in feeds):
             reason = "its sources' settings have changed since it was captured; run it in full"
             return run.change_day(lease, day, lambda now: now.but(status="waiting", reason=reason))
-        matching, wanted = day.matching, (day.inputs, scope.rules_digest, channel.VERSION)
-        if again or not matching or (matching.inputs, matching.rules, matching.matcher_version) != wanted:
+        matching = day.matching
+        wanted = day.inputs, scope.rules_digest, claims_digest(feeds, business_date), channel.VERSION
+        if again or not matching or matching.basis != wanted:
             matching = _match_alone(run, scope, day)
         elif day.status == "matched":
             return day
@@ -62,6 +75,22 @@ def match(run: Run, scope: Scope, business_date: date, *, again: bool = False) -
         return run.change_day(
             lease, day, lambda now: now.but(matching=current, dirty=True, status="ready", reason=None)
         )
+
+
+def look_up(run: Run, scope: Scope, asked: Collection[date] = ()) -> None:
+    """Where the records are in a database, ask it about the leftovers that clearing could confirm.
+
+    Those are the leftovers of the days that were `asked` for, of dirty days, and of their pending neighbours.
+    """
+    feed = Feed(run.workspace, scope, "local")
+    if feed.is_void or not isinstance(feed.source, SqlSource):
+        return
+    dirty = [day.business_date for day in run.control.dirty_days(scope.key)]
+    neighbours = (run.control.day(scope.key, near) for near in around(dirty, scope.longest_grace_days))
+    pending = [day.business_date for day in neighbours if day.result and day.result.figures.pending]
+    for business_date in sorted({*asked, *dirty, *pending}):
+        if _look_up_day(run, feed, feed.source, business_date):
+            match(run, scope, business_date)
 
 
 def clear(run: Run, scope: Scope) -> list[Day]:
@@ -81,6 +110,30 @@ def clear(run: Run, scope: Scope) -> list[Day]:
     return list(published.values())
 
 
+def _feeds(run: Run, scope: Scope) -> list[Feed]:
+    return [Feed(run.workspace, scope, side) for side in SIDES]
+
+
+def _look_up_day(run: Run, feed: Feed, source: SqlSource, business_date: date) -> bool:
+    """Whether it found something new."""
+    with run.lease(f"day {feed.scope.key} {business_date}") as lease:
+        day = run.control.day(feed.scope.key, business_date)
+        if not (day.is_complete and day.matching and day.matching.inputs == day.inputs):
+            return False
+        try:
+            found = Lookup(run, feed, source, day, day.matching).snapshot()
+        except (NotArrivedError, IncompleteError) as error:
+            # A day that is not complete confirms nothing, and nor do its neighbours.
+            status = "waiting" if isinstance(error, NotArrivedError) else "incomplete"
+            reason = f"local: its leftovers could not be looked up: {error}"
+            run.change_day(lease, day, lambda now: now.but(status=status, reason=reason))
+            return False
+        if found == day.lookup:
+            return False
+        run.change_day(lease, day, lambda now: now.but(lookup=found, status="ready"))
+        return True
+
+
 def _next_round(dirty: list[Day]) -> list[Day]:
     leftovers = 0
     for count, day in enumerate(dirty, 1):
@@ -91,11 +144,12 @@ def _next_round(dirty: list[Day]) -> list[Day]:
 
 
 def _match_alone(run: Run, scope: Scope, day: Day) -> Matching:
-    def half(side: Side) -> twins.Half:
-        return twins.Half(run.lake, _share(run, Feed(run.workspace, scope, side), day), side)
-
+    feeds = _feeds(run, scope)
     with ThreadPoolExecutor() as pool:
-        bill, local = pool.map(half, SIDES)
+        own = dict(zip(SIDES, pool.map(lambda feed: _rows(run, feed, day), feeds), strict=True))
+    found = day.lookup and day.lookup.entries
+    records = share.with_lookups(run.lake, day.business_date, own["local"], found) if found else own["local"]
+    bill, local = twins.Half(run.lake, own["bill"], "bill"), twins.Half(run.lake, records, "local")
     split = twins.split(bill, local, scope)
     with run.lake.attempt("matchings", day.business_date) as folder:
         for name, links in (("twins", split.twins), ("leftovers", split.leftovers)):
@@ -104,7 +158,12 @@ def _match_alone(run: Run, scope: Scope, day: Day) -> Matching:
         version=day.version,
         inputs=day.inputs,
         rules=scope.rules_digest,
+        claims=claims_digest(feeds, day.business_date),
         matcher_version=channel.VERSION,
+        before_lookups=own["local"] if found else None,
+        read_at=day.snapshots["local"].read_at,
+        looked_up_at=day.lookup.read_at if day.lookup else None,
+        changes=_changes(run, day, own),
         entries={"bill": bill.entries, "local": local.entries},
         uncovered=verdict.uncovered_kinds(day.snapshots),
         twins=run.lake.relative(folder / "twins.parquet"),
@@ -115,16 +174,22 @@ def _match_alone(run: Run, scope: Scope, day: Day) -> Matching:
     )
 
 
-def _share(run: Run, feed: Feed, day: Day) -> Entries:
-    """The scope's rows of a snapshot."""
-    captured = day.snapshots[feed.side]
-    if captured.entries is None:
+def _rows(run: Run, feed: Feed, day: Day) -> Entries:
+    if not (captured := day.snapshots[feed.side].entries):
         raise ValueError("a complete snapshot has entries")
-    present = {total.currency for total in captured.entries.totals}
-    ours = {currency for currency in present if feed.claims(currency, day.business_date)}
-    if ours == present:
-        return captured.entries
-    rows = parquet.scan(run.lake, captured.entries.path).filter(pl.col("currency").is_in(ours))
-    return entries.write(
-        run.lake, day.business_date, feed.side, [file.name for file in captured.files], rows.collect_batches()
+    return share.of(run.lake, feed, day.business_date, captured)
+
+
+def _changes(run: Run, day: Day, own: dict[Side, Entries]) -> tuple[Change, ...]:
+    """Those of earlier versions, and what this one has changed."""
+    if not (before := day.matching) or before.version == day.version:
+        return before.changes if before else ()
+    found = (
+        changes.record(run.lake, run.scratch, day, side, before.own(side), own[side])
+        for side in SIDES
+        if before.own(side) != own[side]
+    )
+    return (
+        *before.changes,
+        *(change for change in found if change.added or change.removed or change.changed),
     )

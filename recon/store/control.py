@@ -17,6 +17,7 @@ class Control:
     def __init__(self, var: Path) -> None:
         self.var = var
         self.engine = open_database(var)
+        self.writer = self.engine.execution_options(writes=True)
 
     def day(self, scope: str, business_date: date) -> Day:
         stored = self._days(_days.scope == scope, _days.business_date == business_date)
@@ -37,7 +38,7 @@ class Control:
         )
         return self._days(_days.scope == scope, _days.business_date.in_(latest.correlate(None)))
 
-    def dirty_days(self, scope: str, limit: int) -> list[Day]:
+    def dirty_days(self, scope: str, limit: int | None = None) -> list[Day]:
         return self._days(_days.dirty.is_(True), _days.scope == scope, limit=limit)
 
     def dirty_scopes(self) -> list[str]:

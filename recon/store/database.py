@@ -2,14 +2,15 @@
 
 import sqlite3
 from pathlib import Path
+from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, text
+from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, insert, inspect, text, update
 
 from recon.model.errors import UsageError
 from recon.store.schema import REVISION
 
 # Raised whenever what `var/` holds changes in a way that an older Recon would misread.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _BUSY_TIMEOUT_SECONDS = 60
 
 
@@ -18,7 +19,7 @@ def open_database(var: Path) -> Engine:
     stored = var / "format_version"
     if stored.exists() and (version := stored.read_text().strip()) != str(FORMAT_VERSION):
         found = f"{var} has stored format {version}, and this Recon reads {FORMAT_VERSION}"
-        raise UsageError(f"{found}; upgrade Recon")
+        raise UsageError(f"{found}; use the Recon that wrote it, or a later release")
     engine = create_engine(
         URL.create("sqlite", database=str(var / "control.sqlite")),
         connect_args={"timeout": _BUSY_TIMEOUT_SECONDS, "isolation_level": None},
@@ -28,6 +29,11 @@ def open_database(var: Path) -> Engine:
     if not stored.exists() or _revision(engine) != REVISION:
         _migrate(engine, var, stored)
     return engine
+
+
+def upsert(connection: Connection, table: Table, key: dict[str, Any], **values: object) -> None:
+    if not connection.execute(update(table).filter_by(**key).values(**values)).rowcount:
+        connection.execute(insert(table).values(**key, **values))
 
 
 def _configure(connection: sqlite3.Connection, _record: object) -> None:

@@ -1,8 +1,9 @@
 """Entries in the lake: one Parquet file for each side of a day. A row's number is its position."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import date
-from functools import partial
+from pathlib import Path
 
 import polars as pl
 from polars.io.plugins import register_io_source
@@ -11,10 +12,11 @@ from recon.model.day import Entries, Total
 from recon.model.entry import ENTRY, MAX_ROWS
 from recon.model.errors import IncompleteError
 from recon.model.kinds import Side
-from recon.store import parquet
+from recon.store import duck, parquet
 from recon.store.key_index import IndexWriter
 from recon.store.lake import Lake
 
+CONTENT = [name for name in ENTRY if name != "line"]
 _GROUPS = ("currency", "kind", "status")
 
 
@@ -22,26 +24,69 @@ def write(
     lake: Lake, day: date, side: Side, files: Sequence[str], batches: Iterable[pl.DataFrame]
 ) -> Entries:
     """Stream batches of entries, each with its `file`, into the lake."""
+    with lake.attempt("entries", day) as folder:
+        path, index = folder / "entries.parquet", IndexWriter(lake, folder, side)
+        tally = _stream(batches, files, path, index.add)
+        index.finish()
+        return tally.entries(lake.relative(path)).but(has_aliases=index.has_aliases)
+
+
+def write_by_sub_account(
+    lake: Lake, day: date, files: Sequence[str], batches: Iterable[pl.DataFrame], scratch: Path
+) -> Entries:
+    """A platform's entries, sorted so that each sub-merchant reads only its own stretch of the file."""
+    with lake.attempt("entries", day) as folder, duck.connect(scratch) as db:
+        draft, path = scratch / "unsorted.parquet", folder / "entries.parquet"
+        tally = _stream(batches, files, draft, lambda _: None)
+        db.execute(f"""
+            copy (
+                select * exclude (filename, file_row_number) from {duck.parquet("entries", [draft])}
+                order by sub_account, file_row_number
+            ) to {duck.quote(path)} (compression lz4, row_group_size 16384)
+        """)
+        return tally.entries(lake.relative(path))
+
+
+def files_of(lake: Lake, entries: Entries, rows: pl.Expr | bool = True) -> list[str]:
+    names = parquet.scan(lake, entries.path).filter(rows).select(pl.col("file").cast(pl.String).unique())
+    return sorted(names.collect().to_series())
+
+
+def are_alike(lake: Lake, one: Entries, other: Entries) -> bool:
+    """Whether they have the same rows, in whatever order, files and lines."""
+
+    def sums(entries: Entries) -> tuple[int, ...]:
+        hashes = (pl.struct(CONTENT).hash(seed).cast(pl.Int128).sum().alias(str(seed)) for seed in (1, 2))
+        return parquet.scan(lake, entries.path).select(hashes).collect().row(0)
+
+    return one.totals == other.totals and sums(one) == sums(other)
+
+
+def discard(lake: Lake, unpublished: Entries) -> None:
+    shutil.rmtree((lake / unpublished.path).parent)
+
+
+def _stream(
+    batches: Iterable[pl.DataFrame], files: Sequence[str], path: Path, observe: Callable[[pl.DataFrame], None]
+) -> "Tally":
     schema = pl.Schema({"file": pl.Enum(files), **ENTRY})
     tally = Tally()
     failures: list[BaseException] = []
 
-    def source(index: IndexWriter, *_: object) -> Iterator[pl.DataFrame]:
+    def source(*_: object) -> Iterator[pl.DataFrame]:
         try:
             for batch in batches:
-                tally.add(batch)
-                index.add(batch)
-                yield batch.select(pl.col(name).cast(dtype) for name, dtype in schema.items())
+                typed = batch.select(pl.col(name).cast(dtype) for name, dtype in schema.items())
+                tally.add(typed)
+                observe(typed)
+                yield typed
         except BaseException as failure:  # Polars would pass on its text alone.
             failures.append(failure)
 
-    with lake.attempt("entries", day) as folder:
-        path, index = folder / "entries.parquet", IndexWriter(lake, folder, side)
-        parquet.sink(register_io_source(partial(source, index), schema=schema), path)
-        if failures:
-            raise failures[0]
-        index.finish()
-        return Entries(path=lake.relative(path), totals=tally.totals())
+    parquet.sink(register_io_source(source, schema=schema), path)
+    if failures:
+        raise failures[0]
+    return tally
 
 
 class Tally:
@@ -50,6 +95,7 @@ class Tally:
     def __init__(self) -> None:
         self._sums: dict[tuple[str, ...], tuple[int, int, int]] = {}
         self._rows = 0
+        self._settled: set[str] = set()
 
     def add(self, batch: pl.DataFrame) -> None:
         rows = batch.select(*_GROUPS, count=pl.lit(1, pl.UInt32), amount="amount", fee="fee")
@@ -63,10 +109,15 @@ class Tally:
             before = self._sums.get(tuple(group), (0, 0, 0))
             self._sums[tuple(group)] = (before[0] + count, before[1] + amount, before[2] + fee)
         self._rows += batch.height
+        if batch["settled_currency"].null_count() < batch.height:
+            self._settled.update(batch["settled_currency"].drop_nulls().unique())
         if self._rows > MAX_ROWS:
             raise IncompleteError(f"a source may have at most {MAX_ROWS:,} rows a day; split the scope")
         if sum(abs(amount) for _, amount, _ in self._sums.values()) >= 10**18:
             raise IncompleteError("the amounts add up to more than 10^18 minor units")
+
+    def entries(self, path: str) -> Entries:
+        return Entries(path=path, totals=self.totals(), settled_currencies=tuple(sorted(self._settled)))
 
     def totals(self) -> tuple[Total, ...]:
         return tuple(

@@ -23,7 +23,7 @@ from recon.model.kinds import KINDS, Side
 from recon.store.lake import Lake
 from recon.store.parquet import scan
 
-Key = Literal["channel_txn_id", "order_id", "id"]
+Key = Literal["channel_txn_id", "alias_id", "order_id", "id"]
 Hashes = NDArray[np.uint64]
 Rows = NDArray[np.int32]
 Mask = NDArray[np.bool_]
@@ -34,6 +34,8 @@ KEYS: dict[Side, tuple[Key, ...]] = {
     "bill": ("channel_txn_id", "order_id"),
     "local": ("channel_txn_id", "order_id", "id"),
 }
+# The key of other rows that each key is looked up among.
+MEETS: dict[Key, Key] = {key: key for key in KEYS["local"]} | {"alias_id": "channel_txn_id"}
 ROW_MASK = np.uint64(MAX_ROWS - 1)
 NO_KEY = 0
 # Work in pieces that stay in the processor's cache, and keep memory flat.
@@ -59,10 +61,20 @@ class IndexWriter:
     def __init__(self, lake: Lake, folder: Path, side: Side) -> None:
         self._lake, self._folder = lake, folder
         self._drafts = {key: folder / uuid4().hex for key in KEYS[side]}
+        self._rows = 0
         for draft in self._drafts.values():
             draft.touch()
 
+    @property
+    def has_aliases(self) -> bool:
+        return "alias_id" in self._drafts
+
     def add(self, batch: pl.DataFrame) -> None:
+        # Most bills have no aliases, and pay nothing for them.
+        if not self.has_aliases and batch["alias_id"].null_count() < batch.height:
+            self._drafts["alias_id"] = self._folder / uuid4().hex
+            np.full(self._rows, NO_KEY, np.uint64).tofile(self._drafts["alias_id"])
+        self._rows += batch.height
         hashes = batch.select(hashed(key).alias(key) for key in self._drafts)
         for key, draft in self._drafts.items():
             with draft.open("ab") as file:
@@ -82,16 +94,19 @@ class IndexWriter:
 
 class KeyIndex:
     def __init__(self, lake: Lake, entries: Entries, side: Side) -> None:
-        self.keys = KEYS[side]
+        self.keys: tuple[Key, ...] = (*KEYS[side], "alias_id") if entries.has_aliases else KEYS[side]
         self._size = entries.rows
         self._folder = (lake / entries.path).parent
         if not all(_path(self._folder, key).exists() for key in self.keys):
             writer = IndexWriter(lake, self._folder, side)
-            for batch in scan(lake, entries.path).select("kind", *self.keys).collect_batches():
+            for batch in scan(lake, entries.path).select("kind", "alias_id", *KEYS[side]).collect_batches():
                 writer.add(batch)
             writer.finish()
         small = self.keys if self._size <= _SMALL_ROWS else ()
         self._loaded = {key: np.fromfile(_path(self._folder, key), np.uint64) for key in small}
+
+    def meeting(self, key: Key) -> list[Key]:
+        return [own for own in self.keys if MEETS[own] == key]
 
     def hashes(self, key: Key) -> Hashes:
         return self._file(key)[: self._size]

@@ -3,13 +3,14 @@
 import hashlib
 import os
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
 from uuid import uuid4
 
 from recon.model.day import RawFile
+from recon.model.progress import Advance
 
 _BLOCK_BYTES = 1 << 20
 _BLOCKS_PER_FLUSH = 16
@@ -40,7 +41,7 @@ class Lake:
             shutil.rmtree(folder, ignore_errors=True)
             raise
 
-    def archive(self, source: Path, name: str, scratch: Path, advance: Callable[[int], None]) -> RawFile:
+    def archive(self, source: Path, name: str, scratch: Path, advance: Advance = lambda _: None) -> RawFile:
         """Copy a file in under its SHA-256, in one read. A link would change with the original."""
         draft, sha256 = scratch / uuid4().hex, hashlib.sha256()
         block = memoryview(bytearray(_BLOCK_BYTES))

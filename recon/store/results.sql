@@ -25,6 +25,7 @@ create table no_cases (
     order_id text,
     refund_id text,
     channel_txn_id text,
+    alias_id text,
     local_id text,
     local_order_id text, -- these two only where the bill has another
     local_txn_id text,
@@ -44,8 +45,16 @@ create table no_cases (
 -- The case of each row that went through the passes, on the row's own day.
 create table no_rulings (
     business_date date, side text, row_no integer, was_twin boolean,
-    kind text, id text, order_id text, channel_txn_id text, amount bigint,
+    kind text, id text, order_id text, channel_txn_id text, alias_id text, amount bigint,
     case_date date, case_no integer
+);
+
+-- How one side of a day differs from its version before.
+create table no_changes (
+    version integer, side text, change text, fields text,
+    kind text, id text, order_id text, channel_txn_id text,
+    old_amount bigint, new_amount bigint, old_currency text, new_currency text,
+    old_file text, old_line uinteger, new_file text, new_line uinteger
 );
 
 -- A case is numbered after its first row: from 0 up on the bill, from -1 down on the local side.

@@ -1,4 +1,4 @@
-"""A run is the only writer to the store, and it publishes only under a lease.
+"""A run is the only writer of snapshots and days, and it publishes only under a lease.
 
 A run holds a file lock, which dies with its process, and beats a heart. A lease names its run and
 carries a fencing number that every publish checks.
@@ -7,21 +7,22 @@ carries a fencing number that every publish checks.
 import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
-from threading import Event, Thread
-from typing import Any
+from threading import Event, Lock, Thread
+from typing import Any, TypeVar, cast
 from uuid import uuid4
 
 from filelock import FileLock, Timeout
-from sqlalchemy import Connection, Table, insert, select, update
+from sqlalchemy import Connection, insert, select, update
 from sqlalchemy.exc import OperationalError
 
 from recon.model.day import Day, Snapshot
 from recon.model.errors import LeaseLostError
 from recon.store.control import Control
+from recon.store.database import upsert
 from recon.store.lake import Lake
 from recon.store.schema import days, leases, matchings, runs, scopes, snapshots
 from recon.store.workspace import Workspace
@@ -30,6 +31,7 @@ HEARTBEAT = timedelta(seconds=10)
 MISSED_HEARTBEATS = 12
 _POLL_SECONDS = 0.1
 
+T = TypeVar("T")
 Clock = Callable[[], datetime]
 
 
@@ -50,8 +52,14 @@ class Run:
         self.control = Control(workspace.var)
         self.lake = Lake(workspace.var)
         self.scratch = self._folder_of(self.id)
-        self._clock = clock
-        self._writer = self.control.engine.execution_options(writes=True)
+        self.clock = clock
+        self._writer = self.control.writer
+        self.requested_at = clock()
+        """What a live source has said since then need not be asked again."""
+        self.outages: dict[str, str] = {}
+        """By source, why it could not be reached."""
+        self._kept: dict[str, Any] = {}
+        self._keeping, self._resources = Lock(), ExitStack()
 
     @classmethod
     @contextmanager
@@ -69,6 +77,7 @@ class Run:
                 )
             stack.callback(stopped.set)
             Thread(target=run._beat, args=[stopped], daemon=True).start()
+            stack.enter_context(run._resources)
             run._bury_dead_runs()
             try:
                 yield run
@@ -88,19 +97,26 @@ class Run:
             with self._writer.begin() as connection:
                 connection.execute(update(leases).filter_by(name=name, fence=lease.fence).values(run_id=None))
 
-    def add_snapshot(self, snapshot: Snapshot, business_date: date) -> None:
+    def keep(self, name: str, opener: Callable[[], AbstractContextManager[T]]) -> T:
+        """Open a connection on first use, and close it when the run ends."""
+        with self._keeping:
+            if name not in self._kept:
+                self._kept[name] = self._resources.enter_context(opener())
+            return cast("T", self._kept[name])
+
+    def add_snapshot(self, lease: Lease | None, snapshot: Snapshot, business_date: date) -> None:
         values = {
             "source": snapshot.source,
             "business_date": business_date,
             "record": snapshot.model_dump_json(),
         }
-        with self._writer.begin() as connection:
+        with self.fenced(lease) if lease else self._writer.begin() as connection:
             connection.execute(insert(snapshots).values(run_id=self.id, **values))
 
     def change_day(self, lease: Lease, day: Day, change: Callable[[Day], Day]) -> Day:
         """Apply `change` to the day as it is now: clearing may have moved it since it was read."""
         key = {"scope": day.scope, "business_date": day.business_date}
-        with self._fenced(lease) as connection:
+        with self.fenced(lease) as connection:
             record = connection.scalar(select(days.c.record).filter_by(**key))
             before = Day.model_validate_json(record) if record else day
             after = change(before)
@@ -112,14 +128,14 @@ class Run:
 
     def swap_days(self, lease: Lease, scope: str, generation: int, changed: Sequence[Day]) -> bool:
         """Publish days together, unless the scope has changed since `generation`."""
-        with self._fenced(lease) as connection:
+        with self.fenced(lease) as connection:
             if _generation(connection, scope) != generation:
                 return False
             self._write_days(connection, scope, changed)
         return True
 
     @contextmanager
-    def _fenced(self, lease: Lease) -> Iterator[Connection]:
+    def fenced(self, lease: Lease) -> Iterator[Connection]:
         with self._writer.begin() as connection:
             if connection.scalar(select(leases.c.fence).filter_by(name=lease.name)) != lease.fence:
                 raise LeaseLostError(f"another run took over {lease.name} while this one was silent")
@@ -127,11 +143,11 @@ class Run:
 
     def _write_days(self, connection: Connection, scope: str, changed: Sequence[Day]) -> None:
         generation = _generation(connection, scope) + 1
-        _upsert(connection, scopes, {"scope": scope}, generation=generation)
+        upsert(connection, scopes, {"scope": scope}, generation=generation)
         for day in changed:
             key = {"scope": scope, "business_date": day.business_date}
             record = day.model_dump_json()
-            _upsert(
+            upsert(
                 connection, days, key, dirty=day.dirty, generation=generation, run_id=self.id, record=record
             )
 
@@ -139,14 +155,14 @@ class Run:
         with self._writer.begin() as connection:
             held = connection.execute(select(leases).filter_by(name=name)).first()
             if held and held.run_id and self._is_alive(held.run_id):
-                silent_since = self._clock() - HEARTBEAT * MISSED_HEARTBEATS
+                silent_since = self.clock() - HEARTBEAT * MISSED_HEARTBEATS
                 beating = select(runs.c.id).where(
                     runs.c.id == held.run_id, runs.c.heartbeat_at > silent_since
                 )
                 if connection.scalar(beating):
                     return None
             lease = Lease(name, held.fence + 1 if held else 1)
-            _upsert(connection, leases, {"name": name}, fence=lease.fence, run_id=self.id)
+            upsert(connection, leases, {"name": name}, fence=lease.fence, run_id=self.id)
         return lease
 
     def _folder_of(self, run_id: str) -> Path:
@@ -173,7 +189,7 @@ class Run:
     def _beat(self, stopped: Event) -> None:
         while not stopped.wait(HEARTBEAT.total_seconds()):
             with suppress(OperationalError):  # A busy database costs one beat, not all of them.
-                self._note(heartbeat_at=self._clock())
+                self._note(heartbeat_at=self.clock())
 
     def _note(self, **values: object) -> None:
         with self._writer.begin() as connection:
@@ -182,8 +198,3 @@ class Run:
 
 def _generation(connection: Connection, scope: str) -> int:
     return connection.scalar(select(scopes.c.generation).filter_by(scope=scope)) or 0
-
-
-def _upsert(connection: Connection, table: Table, key: dict[str, Any], **values: object) -> None:
-    if not connection.execute(update(table).filter_by(**key).values(**values)).rowcount:
-        connection.execute(insert(table).values(**key, **values))

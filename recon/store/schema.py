@@ -14,7 +14,7 @@ from sqlalchemy import (
     Text,
 )
 
-REVISION = "0001"
+REVISION = "0002"
 
 metadata = MetaData()
 
@@ -80,4 +80,33 @@ days = Table(
     Column("record", Text, nullable=False),
     Index("dirty_days", "dirty", "scope"),
     Index("changed_days", "scope", "generation"),
+)
+
+# A day's cursor is the one that its last page gives.
+pages = Table(
+    "pages",
+    metadata,
+    Column("source", String, primary_key=True),
+    Column("business_date", Date, primary_key=True),
+    Column("reading", Integer, primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("run_id", String, ForeignKey("runs.id"), nullable=False),
+    Column("record", Text, nullable=False),
+)
+
+filings = Table(
+    "filings",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("source", String, nullable=False),
+    Column("stamp", String, nullable=False),
+    Column("record", Text, nullable=False),
+    Index("filings_of_source", "source", "stamp", unique=True),
+)
+
+polls = Table(
+    "polls",
+    metadata,
+    Column("source", String, primary_key=True),
+    Column("record", Text, nullable=False),
 )

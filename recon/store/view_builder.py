@@ -20,6 +20,7 @@ _SUMMARY = pl.Schema(
             "matched_version",
             "channel_rows",
             "local_rows",
+            "looked_up",
             "channel_amount",
             "local_amount",
             *Figures.model_fields,
@@ -43,7 +44,7 @@ def build(db: duck.Connection, lake: Lake, days: list[Day]) -> None:
     db.execute(duck.script("recon.store", "results"))
     duck.load(db, "files", files)
     duck.load(db, "all_days", pl.DataFrame([day.summary() for day in days], _SUMMARY))
-    for name in (*SIDES, "twins", "cases", "rulings"):
+    for name in (*SIDES, "twins", "cases", "rulings", "changes"):
         paths = map(Path, files.filter(name=name)["filename"].unique(maintain_order=True))
         scan = duck.parquet("entries" if name in SIDES else name, paths)
         db.execute(f"""
@@ -64,6 +65,7 @@ def _files(day: Day) -> Iterator[tuple[str, str]]:
         yield "twins", result.matching.twins
         yield from (("cases", file) for file in result.cases)
         yield from (("rulings", file) for file in result.rulings)
+        yield from (("changes", change.path) for change in result.matching.changes)
 
 
 def _major_macro(days: list[Day]) -> str:
@@ -75,6 +77,7 @@ def _major_macro(days: list[Day]) -> str:
         for side in matching.entries.values()
         for total in side.totals
     }
+    seen |= {code for m in matchings for side in m.entries.values() for code in side.settled_currencies}
     units = " ".join(
         f"when '{code}' then {to_major(1, code)}"
         for code in sorted({"CNY", *seen, *(day.currency for day in days)})

@@ -16,7 +16,7 @@ anti join (select * from store.rulings_rows where side = 'bill') r
 create view store.numbered_entries as
 select
     merchant, channel, d.currency, day as business_date,
-    side, file, line, kind, status, id, order_id, refund_id, channel_txn_id,
+    side, file, line, kind, status, id, order_id, refund_id, channel_txn_id, alias_id, sub_account,
     e.currency as row_currency,
     amount, store.major(amount, e.currency) as amount_major,
     fee, store.major(fee, coalesce(fee_currency, e.currency)) as fee_major,
@@ -31,7 +31,7 @@ join store.days_by_scope d using (scope, day);
 create view days as
 select
     merchant, channel, currency, business_date, status, reason, version, matched_version,
-    channel_rows, local_rows,
+    channel_rows, local_rows, looked_up,
     channel_amount, store.major(channel_amount, currency) as channel_amount_major,
     local_amount, store.major(local_amount, currency) as local_amount_major,
     matched, pending, confirmed, cleared,
@@ -114,6 +114,16 @@ select
 from store.numbered_entries e
 join store.placings p
     on p.scope = e.scope and p.day = e.business_date and p.side = e.side and p.row_no = e.row_no;
+
+create view changes as
+select
+    merchant, channel, d.currency, day as business_date,
+    version, side, change, fields, kind, id, order_id, channel_txn_id,
+    old_amount, store.major(old_amount, old_currency) as old_amount_major,
+    new_amount, store.major(new_amount, new_currency) as new_amount_major,
+    old_currency, new_currency, old_file, old_line, new_file, new_line
+from store.changes_rows
+join store.days_by_scope d using (scope, day);
 
 create view open_items as
 with movements as (

@@ -145,10 +145,10 @@ def test_a_gzip_bomb_is_refused(shop, monkeypatch):
     assert "more than 200 times" in shop.run()[0].reason
 
 
-def test_another_encoding_is_read_when_it_is_named(shop):
+def test_another_encoding_is_recognised_and_a_named_one_must_be_right(shop):
     shop.file("bill").write_bytes(BILL.decode("utf-8-sig").encode("gbk"))
-    assert "encoding" in shop.run()[0].reason
-    assert shop.configure(bill_format="wechat_trade", bill='encoding = "gbk"').run()[0].status == "matched"
+    assert shop.run()[0].status == "matched"
+    assert "encoding" in shop.configure(bill_format="wechat_trade", bill='encoding = "ascii"').run()[0].reason
 
 
 class TestManifests:
@@ -180,7 +180,7 @@ class TestManifests:
             ({"rows": 4}, "states 4 rows, but there are 3"),
             ({"amount": 18.01}, "18.01 CNY, but the rows come to 18.00"),
             ({"amount": {"CNY": "18", "USD": "1"}}, "1 USD"),
-            ({"sha256": "0" * 64}, "sha256 is not the manifest's"),
+            ({"sha256": "0" * 64}, "that its sender states"),
             ({"rows": 3, "date": "2026-12-02"}, "is for 2026-12-02"),
             ({"rows": 3, "account": "7"}, "is for 7"),
             ({"row_count": 3}, "row_count"),

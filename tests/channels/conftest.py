@@ -1,5 +1,4 @@
 import logging
-from contextlib import ExitStack
 
 import pytest
 
@@ -16,22 +15,6 @@ def pauses(monkeypatch):
     monkeypatch.setattr(http, "sleep", lambda seconds: seconds > 0.001 and slept.append(seconds))
     monkeypatch.setattr(http, "_turns", {})
     return slept
-
-
-@pytest.fixture
-def stack():
-    with ExitStack() as stack:
-        yield stack
-
-
-@pytest.fixture
-def serve(stack, monkeypatch):
-    def start(fake):
-        for name, value in fake.environment.items():
-            monkeypatch.setenv(name, value)
-        return stack.enter_context(fake)
-
-    return start
 
 
 @pytest.fixture

@@ -171,11 +171,13 @@ def test_quick_commands_load_no_heavy_library(shop, command):
 def test_the_demo_finds_what_it_planted_and_its_cut_day_heals(tmp_path, recon, monkeypatch):
     monkeypatch.chdir(tmp_path)
     code, days, _ = recon("demo", "--json")
-    assert (code, [row["status"] for row in days]) == (0, ["matched"] * 6 + ["incomplete"])
+    assert (code, [row["status"] for row in days]) == (0, ["matched"] * 20 + ["incomplete"])
     monkeypatch.chdir("recon-demo")
     query = "select state, string_agg(category, ' ' order by category) as found from differences"
-    query += " group by state order by state"
+    query += " group by channel, state order by channel, state"
     assert [row["found"] for row in recon("sql", query, "--json")[1]] == [
+        "amount_mismatch local_unpaid",
+        "fee_mismatch missing_local",
         "local_unpaid missing_channel",
         "ambiguous amount_mismatch amount_mismatch duplicate_channel duplicate_local duplicate_payment "
         "fee_mismatch local_closed local_unpaid missing_channel missing_local order_mismatch",

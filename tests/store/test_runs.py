@@ -179,7 +179,7 @@ def test_the_migrations_make_the_schema(shop):
 
 def test_a_store_of_a_newer_format_is_refused_untouched(shop):
     (shop.root / "var").mkdir()
-    (shop.root / "var/format_version").write_text("2\n")
-    with pytest.raises(UsageError, match="upgrade Recon"):
+    (shop.root / "var/format_version").write_text("99\n")
+    with pytest.raises(UsageError, match="stored format 99"):
         shop.run()
     assert [path.name for path in (shop.root / "var").iterdir()] == ["format_version"]

@@ -6,7 +6,7 @@ import duckdb
 
 from tests.shop import Shop, pay, refund
 
-VIEWS = ["days", "differences", "entries", "matches", "open_items", "outcomes"]
+VIEWS = ["changes", "days", "differences", "entries", "matches", "open_items", "outcomes"]
 A = pay("A")
 
 

@@ -9,7 +9,7 @@ with evidence as (
         coalesce(b.order_id, l.order_id) as order_id,
         coalesce(b.refund_id, l.refund_id) as refund_id,
         coalesce(b.channel_txn_id, l.channel_txn_id) as channel_txn_id,
-        l.id as local_id,
+        b.alias_id, l.id as local_id,
         if(b.order_id <> l.order_id, l.order_id, null) as local_order_id,
         if(b.channel_txn_id <> l.channel_txn_id, l.channel_txn_id, null) as local_txn_id,
         b.status as channel_status, l.status as local_status,
@@ -30,6 +30,8 @@ with evidence as (
 ),
 found as (
     select *, case
+        when getvariable('is_unclaimed') and not is_totalled(kind) and coalesce(mark, '') not in ('repeat', 'superseded')
+            and 'succeeded' in (channel_status, local_status) then 'unclaimed'
         when mark is not null then mark
         when is_totalled(kind) then 'totalled'
         when local_rows = 0 then if(channel_status = 'succeeded', 'missing_local', 'unsettled')
@@ -71,6 +73,10 @@ select
     )), 24) end as difference_id,
     case
         when category = 'fee_mismatch' then abs(channel_fee - local_fee)
+        when category = 'unclaimed' then abs(coalesce(
+            if(channel_currency = getvariable('currency'), channel_amount, null),
+            if(local_currency = getvariable('currency'), local_amount, 0)
+        ))
         when category is not null then abs(
             if(channel_currency = getvariable('currency'), channel_amount, 0)
             - if(local_currency = getvariable('currency') and local_status = 'succeeded', local_amount, 0)

@@ -9,7 +9,7 @@ with sides as (
     group by lead, side
 ),
 firsts as (
-    select sides.*, business_date, row_no, kind, status, txn_key, id_key, order_key, occurred_at
+    select sides.*, business_date, row_no, kind, status, stated_key as txn_key, id_key, order_key, occurred_at
     from sides
     join rows using (ref)
 )

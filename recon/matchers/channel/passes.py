@@ -13,6 +13,7 @@ def prepare(db: duck.Connection, scope: Scope) -> None:
         db,
         scope=scope.key,
         currency=scope.currency,
+        is_unclaimed=scope.is_unclaimed,
         totalled=list(TOTALLED),
         refunds=list(REFUNDS),
         amount_tolerance=to_minor(scope.amount_tolerance, scope.currency),
@@ -24,6 +25,8 @@ def prepare(db: duck.Connection, scope: Scope) -> None:
 def place(db: duck.Connection, scope: Scope) -> None:
     """Put each of `rows` into exactly one case in `placed`, and add the cases to `links`."""
     _run(db, "set_aside")
+    if db.execute("from rows where alias_key is not null or kind in ('credit', 'debit') limit 1").fetchone():
+        _run(db, "by_alias")
     _run(db, "by_channel_id")
     _by_order(db)
     for group in scope.groups:

@@ -13,10 +13,11 @@ where is_totalled(kind) or (side = 'bill' and status <> 'succeeded');
 
 -- A local id that comes again is one record. The latest day says what it is now, and within that
 -- day its furthest status does. If that still leaves two contents, both stand: neither is guessed away.
+-- A database gives each record as it is now, so there the latest reading comes first.
 insert into placed
 with versions as (
     select
-        ref, id_key, business_date, status, occurred_at,
+        ref, id_key, read_at, business_date, status, occurred_at,
         dense_rank() over (
             order by id_key, channel_txn_id, order_id, refund_id, status, currency, amount, fee
         ) as content
@@ -25,7 +26,8 @@ with versions as (
 latest as (
     from versions
     qualify rank() over (
-        partition by id_key order by business_date desc, status = 'succeeded' desc, status = 'pending'
+        partition by id_key
+        order by read_at desc nulls last, business_date desc, status = 'succeeded' desc, status = 'pending'
     ) = 1
 ),
 -- An unchanged record stays on the day that first had it.

@@ -18,7 +18,18 @@ from recon.model.errors import ConservationError
 from recon.model.kinds import TOTALLED, Side
 from recon.model.scope import Scope
 from recon.store import parquet
-from recon.store.key_index import NO_KEY, Key, KeyIndex, Mask, Rows, hashed, in_pieces, meetings, repeated
+from recon.store.key_index import (
+    MEETS,
+    NO_KEY,
+    Key,
+    KeyIndex,
+    Mask,
+    Rows,
+    hashed,
+    in_pieces,
+    meetings,
+    repeated,
+)
 from recon.store.lake import Lake
 
 Values = NDArray[Any]
@@ -26,6 +37,7 @@ Values = NDArray[Any]
 _NO_PARTNER = -1
 _UNKNOWN = np.iinfo(np.int64).min
 _SUCCEEDED = pl.col("status") == "succeeded"
+_FEE = pl.when(pl.col("fee_currency").is_null()).then("fee")
 
 
 class Half:
@@ -80,7 +92,7 @@ class Pairing:
         return self.compare(self.bill.column(values), self.local.column(values), test)
 
     def share(self, key: Key, test: Callable[[Values, Values], Mask] = np.equal) -> Mask:
-        return self.compare(self.bill.index.hashes(key), self.local.index.hashes(key), test)
+        return self.compare(self.bill.index.hashes(key), self.local.index.hashes(MEETS[key]), test)
 
 
 @dataclass(frozen=True)
@@ -123,27 +135,38 @@ def _pair(bill: Half, local: Half) -> tuple[Pairing, Mask]:
     """
     can_pair = bill.column(_SUCCEEDED & ~pl.col("kind").is_in(TOTALLED)) & bill.unique("channel_txn_id")
 
-    by_id = _meet(bill, local, "channel_txn_id", can_pair, local.unique("channel_txn_id"))
-    is_sure = by_id.share("order_id", lambda ours, theirs: (ours == theirs) & (ours != NO_KEY))
-    doubtful = by_id.where(~is_sure)
-    if doubtful.paired.any() and (orderless := doubtful.share("order_id", _either_lacks)).any():
-        is_sure |= orderless & doubtful.agree(hashed("channel_txn_id", seed=1))
-    by_id = by_id.where(is_sure)
+    by_id = _by_id(bill, local, "channel_txn_id", can_pair)
+    if bill.entries.has_aliases:
+        by_alias = _by_id(bill, local, "alias_id", can_pair & ~by_id.paired & bill.unique("alias_id"))
+        is_by_alias = by_alias.agree(hashed("refund_id"), _equal_or_lacking)
+        # A record that has one row's id and another's alias is for the passes to decide.
+        is_by_alias &= ~np.isin(by_alias.partner, by_id.partner)
+        by_id = Pairing(bill, local, np.where(is_by_alias, by_alias.partner, by_id.partner))
+    is_sure = by_id.paired
 
     lacks_id = local.index.hashes("channel_txn_id") == NO_KEY
     if not lacks_id.any():
         return by_id, np.zeros_like(is_sure)
     can_pair &= ~is_sure & bill.unique("order_id")
     by_order = _meet(bill, local, "order_id", can_pair, lacks_id & local.unique("order_id"))
-    is_by_order = by_order.agree(hashed("order_id", seed=1)) & by_order.agree(
-        hashed("refund_id"), lambda ours, theirs: (ours == theirs) | _either_lacks(ours, theirs)
-    )
+    is_by_order = by_order.agree(hashed("order_id", seed=1))
+    is_by_order &= by_order.agree(hashed("refund_id"), _equal_or_lacking)
     return Pairing(bill, local, np.where(is_by_order, by_order.partner, by_id.partner)), is_by_order
+
+
+def _by_id(bill: Half, local: Half, key: Key, can_pair: Mask) -> Pairing:
+    met = _meet(bill, local, key, can_pair, local.unique("channel_txn_id"))
+    is_sure = met.share("order_id", lambda ours, theirs: (ours == theirs) & (ours != NO_KEY))
+    doubtful = met.where(~is_sure)
+    if doubtful.paired.any() and (orderless := doubtful.share("order_id", _either_lacks)).any():
+        ours, theirs = bill.column(hashed(key, seed=1)), local.column(hashed("channel_txn_id", seed=1))
+        is_sure |= orderless & doubtful.compare(ours, theirs)
+    return met.where(is_sure)
 
 
 def _meet(bill: Half, local: Half, key: Key, bill_may: Mask, local_may: Mask) -> Pairing:
     partner = np.full(bill.entries.rows, _NO_PARTNER, np.int32)
-    for bill_rows, local_rows in meetings(bill.index.ordered(key), local.index.ordered(key)):
+    for bill_rows, local_rows in meetings(bill.index.ordered(key), local.index.ordered(MEETS[key])):
         partner[bill_rows] = local_rows
     met = Pairing(bill, local, partner)
     return met.where(bill_may & met.partners(local_may) & met.share(key))
@@ -151,6 +174,10 @@ def _meet(bill: Half, local: Half, key: Key, bill_may: Mask, local_may: Mask) ->
 
 def _either_lacks(ours: Values, theirs: Values) -> Mask:
     return np.asarray((ours == NO_KEY) | (theirs == NO_KEY))
+
+
+def _equal_or_lacking(ours: Values, theirs: Values) -> Mask:
+    return np.asarray((ours == theirs) | _either_lacks(ours, theirs))
 
 
 def _otherwise_clean(pairing: Pairing, scope: Scope) -> Mask:
@@ -162,7 +189,7 @@ def _otherwise_clean(pairing: Pairing, scope: Scope) -> Mask:
     bill, local = pairing.bill, pairing.local
     in_currency = pl.col("currency") == scope.currency
     clean: Mask = bill.column(in_currency) & pairing.partners(local.column(in_currency & _SUCCEEDED))
-    clean &= pairing.agree(pl.col("fee").fill_null(_UNKNOWN), within(0))
+    clean &= pairing.agree(_FEE.fill_null(_UNKNOWN), within(0)) & (not scope.is_unclaimed)
     if scope.time_tolerance_us is not None:
         microseconds = pl.col("occurred_at").dt.epoch("us").fill_null(_UNKNOWN)
         clean &= pairing.agree(microseconds, within(scope.time_tolerance_us))

@@ -6,7 +6,7 @@ from typing import Literal
 
 import polars as pl
 
-from recon.model.day import Day, Matching, around, dates
+from recon.model.day import Day, Matching, around
 from recon.model.kinds import KINDS, Kind, Side
 from recon.model.scope import Scope
 from recon.store import parquet
@@ -73,7 +73,7 @@ class Calendar:
 
     def _readiness(self, day: date, kind: Kind) -> Readiness:
         grace = timedelta(self.scope.grace_days_of(kind))
-        needed = dates(max(day - grace, min(day, self.scope.start)), day + grace)
+        needed = {day, *self.scope.dates(day - grace, day + grace)}
         if any(other not in self.matchings or kind in self.matchings[other].uncovered for other in needed):
             return "gap"
         return "matched" if all(map(self.will_be_matched, needed)) else "unsure"

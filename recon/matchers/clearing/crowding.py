@@ -22,20 +22,27 @@ def is_crowded(calendar: Calendar, day: date, links: pl.DataFrame) -> Mask:
     crowded, has_key = np.zeros(links.height, np.bool_), np.zeros(links.height, np.bool_)
     days = calendar.near([day], calendar.scope.lookback_days) if links.height else []
     for key in KEYS["local"] if days else ():
-        sides = [side for side in SIDES if key in KEYS[side]]
-        indexes = [calendar.index(other, side) for other in days for side in sides]
-        held = [_hashes_of(calendar.index(day, side).hashes(key), links[ROW_COLUMN[side]]) for side in sides]
-        for hashes in held:
+        indexes = [
+            (index, column)
+            for index in (calendar.index(other, side) for other in days for side in SIDES)
+            for column in index.meeting(key)
+        ]
+        held = [
+            _hashes_of(calendar.index(day, side).hashes(column), links[ROW_COLUMN[side]])
+            for side in SIDES
+            for column in calendar.index(day, side).meeting(key)
+        ]
+        for number, hashes in enumerate(held):
             has_key |= hashes != NO_KEY
-            own = np.array([other == hashes for other in held]).sum(axis=0, dtype=np.uint8)
+            is_same = np.array([other == hashes for other in held])
             # A pair's rows mostly hold the same key, which is then looked up once.
-            is_asked = (hashes != NO_KEY) & ((hashes is held[0]) | (own == 1))
-            crowded |= _is_held_by_more(indexes, key, hashes, own, is_asked)
+            is_asked = (hashes != NO_KEY) & ~is_same[:number].any(axis=0)
+            crowded |= _is_held_by_more(indexes, hashes, is_same.sum(axis=0, dtype=np.uint8), is_asked)
     return crowded | ~has_key
 
 
 def _is_held_by_more(
-    indexes: list[KeyIndex], key: Key, hashes: Hashes, own: NDArray[np.uint8], is_asked: Mask
+    indexes: list[tuple[KeyIndex, Key]], hashes: Hashes, own: NDArray[np.uint8], is_asked: Mask
 ) -> Mask:
     # Each probe carries its link's number in its low bits, so that sorting does not lose it.
     probes = np.flatnonzero(is_asked).view(np.uint64)
@@ -45,7 +52,7 @@ def _is_held_by_more(
 
     def look_up(piece: slice) -> None:
         prefixes, numbers = probes[piece] & ~ROW_MASK, row_numbers(probes[piece])
-        result[numbers] = sum(index.count(key, prefixes) for index in indexes) > own[numbers]
+        result[numbers] = sum(index.count(key, prefixes) for index, key in indexes) > own[numbers]
 
     if len(probes):
         in_pieces(len(probes), look_up)

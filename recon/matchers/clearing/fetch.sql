@@ -1,5 +1,10 @@
 create {relation} {side}_entries as
-select * exclude (filename, file_row_number)
+select
+    -- A fee in the settlement currency cannot be compared with the merchant's.
+    * exclude (filename, file_row_number, own_rows, looked_up_at) replace (
+        if(fee_currency is null, fee, null) as fee,
+        if(row_no < own_rows, read_at, looked_up_at) as read_at
+    )
 from (
     select *, file_row_number::integer as row_no
     from {entries}

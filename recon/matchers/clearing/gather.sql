@@ -5,10 +5,12 @@ select *, row_number() over (
         amount, fee, status, currency, kind, side, row_no
 ) as ref
 from (
-    select t.*, kind, status, null as id, order_id, refund_id, channel_txn_id, currency, amount, fee, occurred_at
+    select t.*, kind, status, null as id, order_id, refund_id, channel_txn_id, alias_id,
+        currency, amount, fee, occurred_at, read_at
     from touched t join bill_entries using (business_date, row_no) where side = 'bill'
     union all
-    select t.*, kind, status, id, order_id, refund_id, channel_txn_id, currency, amount, fee, occurred_at
+    select t.*, kind, status, id, order_id, refund_id, channel_txn_id, null,
+        currency, amount, fee, occurred_at, read_at
     from touched t join local_entries using (business_date, row_no) where side = 'local'
 );
 
@@ -16,28 +18,32 @@ from (
 -- lie between one use and the next.
 create table keys as
 with uses as (
-    from (select ref, side, kind, business_date, channel_txn_id, order_id, id from fetched)
-    unpivot (text for name in (channel_txn_id, order_id, id))
+    -- An alias is one more channel id of its row.
+    select *, field = 'alias_id' as is_alias, if(is_alias, 'channel_txn_id', field) as name
+    from (select ref, side, kind, business_date, channel_txn_id, alias_id, order_id, id from fetched)
+    unpivot (text for field in (channel_txn_id, alias_id, order_id, id))
 ),
 texts as (
-    select name, kind, text, min(ref) as first_ref, max(business_date) - min(business_date) as span
+    select name, kind, text, min(2 * ref + is_alias::integer) as first_use, max(business_date) - min(business_date) as span
     from uses
     group by all
 )
-select ref, side, business_date, name, first_ref as key, span
+select ref, side, business_date, name, is_alias, first_use as key, span
 from uses join texts using (name, kind, text);
 
 update keys set key = stretch.key
 from (
-    select ref, name, max(if(gap <= getvariable('lookback_days'), null, ref)) over in_order as key
+    select
+        ref, name, is_alias,
+        max(if(gap <= getvariable('lookback_days'), null, 2 * ref + is_alias::integer)) over in_order as key
     from (
-        select *, business_date - lag(business_date) over (partition by name, key order by ref) as gap
+        select *, business_date - lag(business_date) over (partition by name, key order by ref, is_alias) as gap
         from keys
         where span > getvariable('lookback_days')
     )
-    window in_order as (partition by name, key order by ref)
+    window in_order as (partition by name, key order by ref, is_alias)
 ) stretch
-where keys.ref = stretch.ref and keys.name = stretch.name;
+where keys.ref = stretch.ref and keys.name = stretch.name and keys.is_alias = stretch.is_alias;
 
 -- The passes get the leftovers, the twins that come again (as reach.py finds them), and whatever is
 -- connected to those. Any other touched row goes back to being a twin.
@@ -47,7 +53,7 @@ with recursive seeds as (
     union
     select ref
     from (select *, if(name = 'order_id', getvariable('grace'), getvariable('lookback_days')) as days from keys)
-    where span > 0 and (side = 'bill' or name = 'id')
+    where span > 0 and not is_alias and (side = 'bill' or name = 'id')
     qualify count(*) over (
         partition by name, key, side order by business_date range between days preceding and days following
     ) > count(*) over (partition by name, key, side, business_date)
@@ -60,7 +66,9 @@ reached (name, key) as (
 numbered as (
     select
         ref,
-        min(key) filter (name = 'channel_txn_id') as txn_key,
+        min(key) filter (name = 'channel_txn_id' and not is_alias) as txn_key,
+        txn_key as stated_key, -- stays when an alias is resolved
+        min(key) filter (is_alias) as alias_key,
         min(key) filter (name = 'order_id') as order_key,
         min(key) filter (name = 'id') as id_key
     from keys semi join reached using (name, key)

@@ -7,7 +7,7 @@ import polars as pl
 
 from recon.matchers.clearing.calendar import Calendar
 from recon.matchers.clearing.reach import Reach
-from recon.store.key_index import KEYS, NO_KEY, Hashes, Key, Rows
+from recon.store.key_index import KEYS, MEETS, NO_KEY, Hashes, Key, Rows
 
 ROWS_AT_ONCE = 1_000_000
 
@@ -31,19 +31,19 @@ def _components(calendar: Calendar, touched: pl.DataFrame) -> Rows:
     """A label for each row, the same for rows that keys connect, and for all rows without a key."""
     groupings, has_key = [], np.zeros(touched.height, np.bool_)
     for key in KEYS["local"]:
-        hashes = _hashes(calendar, touched, key)
-        has_key |= hashes != NO_KEY
-        rows = np.argsort(hashes).astype(np.int32)[np.count_nonzero(hashes == NO_KEY) :]
-        if len(hashes := hashes[rows]):
+        hashes = np.concatenate([_hashes(calendar, touched, own) for own, met in MEETS.items() if met == key])
+        order = np.argsort(hashes)[np.count_nonzero(hashes == NO_KEY) :]
+        rows = (order % touched.height).astype(np.int32)
+        has_key[rows] = True
+        if len(hashes := hashes[order]):
             starts = np.flatnonzero(np.append(True, hashes[1:] != hashes[:-1])).astype(np.int32)
             groupings.append((rows, starts))
     labels = np.where(has_key, np.arange(touched.height, dtype=np.int32), np.int32(has_key.argmin()))
     while True:
         before = labels.copy()
         for rows, starts in groupings:
-            labels[rows] = np.repeat(
-                np.minimum.reduceat(labels[rows], starts), np.diff(starts, append=len(rows))
-            )
+            least = np.repeat(np.minimum.reduceat(labels[rows], starts), np.diff(starts, append=len(rows)))
+            np.minimum.at(labels, rows, least)  # A row with an alias comes twice.
         labels = labels[labels]  # Halves the length of every chain.
         if np.array_equal(labels, before):
             return labels
@@ -55,7 +55,7 @@ def _hashes(calendar: Calendar, touched: pl.DataFrame, key: Key) -> Hashes:
     while start < touched.height:
         day, side = touched.row(start)[:2]
         rows = touched.lazy().filter(business_date=day, side=side).select("row_no").collect().to_series()
-        if key in KEYS[side]:
+        if key in calendar.index(day, side).keys:
             hashes[start : start + len(rows)] = calendar.index(day, side).hashes(key)[rows.to_numpy()]
         start += len(rows)
     return hashes

@@ -18,6 +18,7 @@ from recon.model.kinds import SIDES, Side
 from recon.store import parquet
 from recon.store.key_index import (
     KEYS,
+    MEETS,
     Hashes,
     Key,
     Rows,
@@ -32,9 +33,9 @@ _TOUCHED = pl.Schema(
     {"business_date": pl.Date, "side": pl.String, "row_no": pl.Int32, "is_leftover": pl.Boolean}
 )
 _KEY_COLUMNS: dict[Table, dict[Key, tuple[str, ...]]] = {
-    "rulings": {"channel_txn_id": ("channel_txn_id",), "order_id": ("order_id",), "id": ("id",)},
+    "rulings": {"channel_txn_id": ("channel_txn_id", "alias_id"), "order_id": ("order_id",), "id": ("id",)},
     "cases": {
-        "channel_txn_id": ("channel_txn_id", "local_txn_id"),
+        "channel_txn_id": ("channel_txn_id", "alias_id", "local_txn_id"),
         "order_id": ("order_id", "local_order_id"),
         "id": ("local_id",),
     },
@@ -98,10 +99,9 @@ def _spread(calendar: Calendar, seeds: Found, asked: dict[date, Keys]) -> Found:
             known = found.get((day, side), _NO_ROWS)
             if len(candidates) and len(rows := np.setdiff1d(candidates, known)):
                 found[day, side] = np.append(known, rows)
-                for key in KEYS[side]:
-                    asked.setdefault(day, {}).setdefault(key, []).append(
-                        calendar.index(day, side).hashes(key)[rows]
-                    )
+                index = calendar.index(day, side)
+                for key in index.keys:
+                    asked.setdefault(day, {}).setdefault(MEETS[key], []).append(index.hashes(key)[rows])
         asked = {day: keys for day, keys in asked.items() if keys}
         if not asked:
             return found
@@ -156,7 +156,9 @@ def _sorted(many: Sequence[Keys]) -> dict[Key, Hashes]:
 
 def _find(calendar: Calendar, day: date, side: Side, wanted: dict[Key, Hashes]) -> Rows:
     index = calendar.index(day, side)
-    return np.concatenate([_NO_ROWS, *(index.find(key, wanted[key]) for key in index.keys if key in wanted)])
+    return np.concatenate(
+        [_NO_ROWS, *(index.find(key, wanted[MEETS[key]]) for key in index.keys if MEETS[key] in wanted)]
+    )
 
 
 def _rows(links: pl.DataFrame, side: Side) -> Rows:

@@ -14,6 +14,11 @@ from recon.store import duck
 
 Written = list[tuple[date, str]]
 
+_FILES = pl.Schema(
+    {"business_date": pl.Date, "filename": pl.String, "own_rows": pl.Int64}
+    | dict.fromkeys(("read_at", "looked_up_at"), pl.Datetime("us", "UTC"))
+)
+
 
 class Workbench:
     def __init__(self, calendar: Calendar, db: duck.Connection, folder: Path) -> None:
@@ -45,11 +50,14 @@ class Workbench:
 
     def fetch_entries(self, days: list[date], *, keep: bool) -> None:
         """Define `bill_entries` and `local_entries`: the `wanted` rows. `keep` is for reading them twice."""
+        matchings = [self._calendar.matchings[day] for day in days]
         for side in SIDES:
-            paths = [self._calendar.lake / self._calendar.matchings[day].entries[side].path for day in days]
-            duck.load(
-                self.db, f"{side}_files", pl.DataFrame({"business_date": days, "filename": map(str, paths)})
-            )
+            paths = [self._calendar.lake / matching.entries[side].path for matching in matchings]
+            files = [
+                (day, str(path), m.own(side).rows, m.read_at, m.looked_up_at)
+                for day, path, m in zip(days, paths, matchings, strict=True)
+            ]
+            duck.load(self.db, f"{side}_files", pl.DataFrame(files, _FILES, orient="row"))
             self.db.execute(
                 duck.script(__package__, "fetch").format(
                     relation="table" if keep else "view", side=side, entries=duck.parquet("entries", paths)

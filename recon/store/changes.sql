@@ -1,0 +1,47 @@
+create view versions as
+select *, hash(
+    kind, status, id, order_id, refund_id, channel_txn_id, alias_id, currency, amount, fee,
+    order_amount, settled_amount, occurred_at
+) as content
+from (select -1 as sign, * from old_rows union all select 1, * from new_rows);
+
+-- Rows that are alike in both versions cancel. Only the rest are ever fetched whole.
+create table surplus as
+select content, sum(sign) as excess from versions group by content having excess <> 0;
+
+create table moved as
+with uncancelled as (
+    from versions
+    join surplus using (content)
+    where sign * excess > 0
+    qualify row_number() over (partition by content order by file, line desc) <= abs(excess)
+)
+select
+    *,
+    coalesce('id ' || id, 'channel ' || channel_txn_id, 'order ' || order_id) as identity,
+    row_number() over (partition by sign, kind, identity order by file, line) as place
+from uncancelled;
+
+create table changes as
+select
+    getvariable('version')::integer as version, getvariable('side') as side,
+    case when o.sign is null then 'added' when n.sign is null then 'removed' else 'changed' end as change,
+    if(change = 'changed', concat_ws(', ',
+        if(o.status is distinct from n.status, 'status', null),
+        if(o.order_id is distinct from n.order_id, 'order_id', null),
+        if(o.refund_id is distinct from n.refund_id, 'refund_id', null),
+        if(o.channel_txn_id is distinct from n.channel_txn_id, 'channel_txn_id', null),
+        if(o.alias_id is distinct from n.alias_id, 'alias_id', null),
+        if(o.currency is distinct from n.currency, 'currency', null),
+        if(o.amount is distinct from n.amount, 'amount', null),
+        if(o.fee is distinct from n.fee, 'fee', null),
+        if(o.order_amount is distinct from n.order_amount, 'order_amount', null),
+        if(o.settled_amount is distinct from n.settled_amount, 'settled_amount', null),
+        if(o.occurred_at is distinct from n.occurred_at, 'occurred_at', null)
+    ), null) as fields,
+    kind, coalesce(n.id, o.id) as id, coalesce(n.order_id, o.order_id) as order_id,
+    coalesce(n.channel_txn_id, o.channel_txn_id) as channel_txn_id,
+    o.amount as old_amount, n.amount as new_amount, o.currency as old_currency, n.currency as new_currency,
+    o.file as old_file, o.line as old_line, n.file as new_file, n.line as new_line
+from (from moved where sign < 0) o
+full join (from moved where sign > 0) n using (kind, identity, place);
