@@ -1,12 +1,12 @@
 .DEFAULT_GOAL := help
-.PHONY: help setup demo test test-install lint format bench
+.PHONY: help setup demo test test-install lint format bench bench-formats
 
 PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 
 help: ## List these commands
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
 
 setup: .venv/.synced ## Install the locked dependencies into .venv
 
@@ -31,6 +31,9 @@ format: setup ## Format the code
 
 bench: setup ## Time a day of 10 million rows beside the baselines (see docs/speed.md)
 	PATH="$(CURDIR)/.tools/bin:$$PATH" $(BIN)/python -m benchmarks.day $(ARGS)
+
+bench-formats: setup ## Time every format and the SQL source on a million rows
+	$(BIN)/python -m benchmarks.formats $(ARGS)
 
 $(UV):
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Recon needs Python 3.11 or later: make PYTHON=python3.11")'

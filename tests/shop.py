@@ -20,6 +20,7 @@ COLUMNS = [
     "order_id",
     "refund_id",
     "channel_txn_id",
+    "alias_id",
     "status",
     "amount",
     "fee",

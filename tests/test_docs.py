@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from recon.model.scope import Scope
-from recon.model.source import Source
+from recon.model.source import FileSource
 from recon.store.workspace import Workspace
 from tests.shop import pay
 from tests.store.test_views import VIEWS
@@ -30,7 +30,7 @@ def test_the_example_configuration_is_valid_and_every_key_is_described(tmp_path)
         if line.startswith("| `")
         for key in re.findall(r"`(\w+)`", line.split("|")[1])
     }
-    assert described == {*Scope.model_fields, *Source.model_fields}
+    assert described == {*Scope.model_fields, *FileSource.model_fields}
 
 
 def test_the_example_queries_find_rows_and_every_column_is_described(shop):

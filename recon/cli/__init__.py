@@ -2,6 +2,7 @@
 
 import sys
 import traceback
+from io import TextIOWrapper
 
 import click
 
@@ -37,6 +38,8 @@ for command in (
 
 
 def main(arguments: list[str] | None = None) -> int:
+    if isinstance(sys.stdout, TextIOWrapper):  # Bills and their reasons are not ASCII, whatever the locale.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         return cli.main(arguments, "recon", standalone_mode=False) or 0
     except click.ClickException as error:

@@ -41,7 +41,7 @@ def _minor_units(text: pl.Series, exponent: int) -> pl.Series:
     # The cast rounds without a word. It has nothing to round if every point is in its place.
     if exponent == 2 and (text.str.slice(-3, 1) == ".").all():
         return units
-    plain = rf"^[+-]?[0-9]+(?:\.[0-9]{{0,{exponent}}}0*)?$"
+    plain = rf"^[+-]?[0-9]*(?:\.[0-9]{{0,{exponent}}}0*)?$"
     return pl.select(pl.when(text.str.contains(plain)).then(units)).to_series()
 
 

@@ -18,7 +18,8 @@ Converter = Callable[[pl.Series], pl.Series]
 _SAMPLE_ROWS = 1000
 _PADDING = " \t\r\n\u00a0\u3000"
 _KEPT_AS_TEXT = r"""^(?:[`'](.*)|="(.*)")$"""
-_AS_NUMBER = r"^[0-9](?:[.,][0-9]+[eE]\+?|[eE]\+)[0-9]+$|^[0-9]+\.0+$"
+_AS_NUMBER = r"^[0-9](?:[.,][0-9]+[eE]\+?|[eE]\+)[0-9]+$"
+_AS_FLOAT = r"^[0-9]+\.0+$"
 # A spreadsheet keeps 15 digits of a number.
 _ROUNDED = r"^[0-9]{15}0{3,}$"
 # What tools and people put in an empty cell. As an id, it would pair unrelated rows.
@@ -60,6 +61,9 @@ class Cells:
         if text.str.contains("[`'=.+]").any():
             text = self._clean(text.str.replace(_KEPT_AS_TEXT, "${1}${2}"))
             self.refuse(text.str.contains(_AS_NUMBER), column, cause)
+            # Beside an order such as 662715.1, a suffix of .0 is the merchant's own.
+            if not text.str.contains(r"^[0-9]+\.0*[1-9]").any():
+                self.refuse(text.str.contains(_AS_FLOAT), column, cause)
         long = text.head(_SAMPLE_ROWS).str.extract(r"^[0-9]{18,}$", 0).drop_nulls()
         if long.n_unique() > 1 and long.str.contains(_ROUNDED).all():
             self.refuse(text.str.contains(_ROUNDED), column, cause)

@@ -20,9 +20,9 @@ from recon.model.kinds import INCOMING, OUTGOING, REFUNDS
 COLUMNS: tuple[Column, ...] = get_args(Column)
 _TOTAL_LABEL = re.compile(r"((grand|sub)?totals?|sum|[合总小]计|汇总)(amount|金额)?([:(].*)?")
 _NO_TOTALS = "remove it, or state totals in a manifest"
-IDS: tuple[Column, ...] = ("id", "order_id", "refund_id", "channel_txn_id")
+IDS: tuple[Column, ...] = ("id", "order_id", "refund_id", "channel_txn_id", "alias_id")
 # A day's rows may all lack these, so JSON need not mention them.
-_OFTEN_EMPTY: tuple[Column, ...] = ("refund_id", "fee", "order_amount")
+_OFTEN_EMPTY: tuple[Column, ...] = ("refund_id", "alias_id", "fee", "order_amount")
 
 
 def covers(path: Path, expected: Expected) -> None:
@@ -37,7 +37,7 @@ def notes(path: Path, expected: Expected) -> list[str]:
     read = {*names.values(), *map(table.header.find, expected.dialect.where)}
     lists: dict[str, list[str]] = {
         "columns not read": [name for name in table.header.names if name and name not in read],
-        "columns absent": [column for column in _columns(expected) if column not in names],
+        "columns absent": [column for column in _columns(expected) if column not in (*names, "alias_id")],
     }
     return [f"{title}: {', '.join(columns)}" for title, columns in lists.items() if columns]
 

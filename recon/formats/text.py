@@ -8,17 +8,14 @@ from itertools import islice
 from pathlib import Path
 from uuid import uuid4
 
-from charset_normalizer import from_bytes
+import chardet
 
 from recon.formats import unpack
 from recon.model.errors import IncompleteError
 
 MAX_LINE_BYTES = 1 << 20
-NOT_UTF8 = (
-    "this is not UTF-8 text, and its encoding is not certain; "
-    'save it as UTF-8, or set encoding = "gb18030" (for GBK), "cp1252" or "utf-16"'
-)
-_ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
+NOT_UTF8 = 'this is not UTF-8 text; save it as UTF-8, or set encoding = "gb18030" (for GBK) or another'
+_ENCODINGS = ["utf-8", "utf-16", "gb18030", "cp1252"]
 _BLOCK_BYTES = 1 << 18
 _BATCH_BYTES = 16 << 20
 _SAMPLE_WORDS = 300
@@ -26,11 +23,11 @@ _RECODED = ".recoded-from-"
 
 
 def decoded(path: Path, encoding: str | None, scratch: Path) -> Path:
-    """The file in UTF-8. One whose encoding is in doubt is left as it is, for its reader to refuse."""
+    """The file in UTF-8, which is the file itself unless it has to be recoded."""
     if unpack.begins(path, unpack.PARQUET, *unpack.WORKBOOKS):
         return path
-    encoding = encoding or _recognised(_sample(path))
-    if encoding in (None, "utf-8", "utf_8"):
+    encoding = encoding or chardet.detect(_sample(path), include_encodings=_ENCODINGS)["encoding"]
+    if encoding in (None, "utf-8"):
         return path
     return _recoded(path, encoding, scratch / f"{uuid4().hex}{_RECODED}{encoding}", "utf-8")
 
@@ -38,7 +35,7 @@ def decoded(path: Path, encoding: str | None, scratch: Path) -> Path:
 def as_sent(path: Path) -> tuple[Path, str]:
     """Undo `decoded`, for a reader that counts bytes. UTF-16 stays in UTF-8."""
     encoding = path.name.partition(_RECODED)[2]
-    if not encoding or encoding.startswith("utf"):
+    if not encoding or encoding.lower().startswith("utf"):
         return path, "utf-8"
     return _recoded(path, "utf-8", path.with_name(uuid4().hex), encoding), encoding
 
@@ -89,20 +86,6 @@ def check_line_lengths(path: Path, newline: bytes = b"\n") -> None:
                 raise IncompleteError(f"a line may have at most {MAX_LINE_BYTES:,} bytes", line)
 
 
-def _recognised(sample: bytes) -> str | None:
-    """None unless one reading is clearly the tidiest. Valid UTF-8 is UTF-8, however untidy."""
-    found = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)
-    certain = [match for match in found if match.encoding == "utf_8" or match.bom]
-    tidiest = certain or [match for match in found if all(match.chaos < other.chaos + 0.1 for other in found)]
-    return tidiest[0].encoding if len(tidiest) == 1 and (certain or not _is_damaged_utf8(sample)) else None
-
-
-def _is_damaged_utf8(sample: bytes) -> bool:
-    """One broken character must not turn all the others into those of another encoding."""
-    lost_bytes = len(sample) - len(sample.decode(errors="ignore").encode())
-    return 3 * lost_bytes <= sum(byte > 0x7F for byte in sample)
-
-
 def _sample(path: Path) -> bytes:
     """The first words beyond ASCII, however far down. Rows of digits would drown them."""
     start = 0
@@ -128,5 +111,12 @@ def _recoded(path: Path, encoding: str, target: Path, target_encoding: str) -> P
             )
     except UnicodeError as error:
         cause = f"this is not all {encoding} text; it is cut, or `encoding` must name another"
-        raise IncompleteError(f"{cause} ({error})") from error
+        # What was written ends where the block that failed begins.
+        read = (
+            error.object[: error.start].decode(encoding, "replace")
+            if isinstance(error, UnicodeDecodeError)
+            else ""
+        )
+        line = 1 + sum(block.count(b"\n") for block in blocks(target)) + read.count("\n")
+        raise IncompleteError(cause, line) from error
     return target

@@ -1,11 +1,15 @@
 """Text to instants."""
 
-from datetime import datetime, timedelta
+import re
+from datetime import datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
 import polars as pl
 
 _USUAL = "%Y-%m-%d %H:%M:%S"
+_USUAL_BYTES = len("2026-12-01 09:30:00")
+_WRITTEN = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}[ T][0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]{1,6})?"
+_WRITTEN_OFFSET = r"(Z|[+-](?:0[0-9]|1[0-4])(?::?[0-5][0-9])?|)$"
 _PLAUSIBLE = datetime(1900, 1, 1), datetime(2200, 1, 1)
 _CLOCKS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p")
 _OFFSET = r"^(.*\d:\d\d(?:\.\d+)?) ?(?:Z|UTC|GMT|([+-]\d\d):?(\d\d)?)$"
@@ -15,17 +19,35 @@ _YEAR_FIRST = {"day-first": "${3}-${2}-${1}", "month-first": "${3}-${1}-${2}"}
 
 def read(text: pl.Series, timezone: str, date_order: str | None) -> pl.Series:
     """Null where the text is no time, or its day and month could be either way round."""
-    # The length keeps Polars from taking "01-12-26" for a day of the year 1.
-    if (text.str.len_bytes() == len("2026-12-01 09:30:00")).all():
-        local = text.str.to_datetime(_USUAL, time_unit="us", strict=False, cache=False)
-        if local.null_count() == text.null_count():
-            return _in_utc(local, timezone)
+    if (instants := _as_programs_write(text, timezone)) is not None:
+        return instants
     instants = _any_spelling(text, timezone, date_order or "day-first")
     # Only a date that begins with its day or month has a second reading.
     if date_order or not text.str.normalize("NFKC").str.contains(r"^\s*\d{1,2}\D").any():
         return instants
     other = _any_spelling(text, timezone, "month-first")
     return pl.select(pl.when((instants == other).fill_null(True)).then(instants.fill_null(other))).to_series()
+
+
+def _as_programs_write(text: pl.Series, timezone: str) -> pl.Series | None:
+    """Quickly, if all are spelt 2026-12-01 09:30:00, with any fraction of a second and one offset."""
+    offset, fraction = "", None
+    # The length keeps Polars from taking "01-12-26" for a day of the year 1.
+    if not (text.str.len_bytes() == _USUAL_BYTES).all():
+        offset = text.drop_nulls().head(1).str.extract(_WRITTEN + _WRITTEN_OFFSET)[0]
+        if offset is None or not text.str.contains(f"{_WRITTEN}{re.escape(offset)}$").all():
+            return None
+        fraction = text.str.strip_suffix(offset).str.slice(_USUAL_BYTES + 1).str.pad_end(6, "0")
+        text = text.str.slice(0, _USUAL_BYTES)
+    spelling = _USUAL.replace(" ", "T") if text.head(1).str.contains("T").any() else _USUAL
+    local = text.str.to_datetime(spelling, time_unit="us", strict=False, cache=False)
+    if local.null_count() > text.null_count():
+        return None
+    if fraction is not None:
+        local += fraction.cast(pl.Int64).cast(pl.Duration("us"))
+    if not offset:
+        return _in_utc(local, timezone)
+    return _in_utc(local - (time.fromisoformat(f"00:00{offset}").utcoffset() or timedelta()), "UTC")
 
 
 def _any_spelling(text: pl.Series, timezone: str, date_order: str) -> pl.Series:

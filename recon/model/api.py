@@ -14,7 +14,6 @@ from recon.model.source import LiveSource
 PLACEHOLDER = re.compile(r"\{(\w+)(?::([^{}]+))?\}")
 _TIMES = ("date", "start", "end", "last")
 _PLACEHOLDERS = (*_TIMES, "account", "sub_account", "cursor", "page")
-_TABLE_KEYS = {"columns", "kinds", "statuses", "where", "amount_unit"}
 _CREDENTIAL = re.compile(r"(proxy-)?authorization|cookie|.*(api|access|auth)[-_]?(key|token)|.*secret", re.I)
 
 
@@ -43,12 +42,6 @@ Word = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
 
 class HttpSource(LiveSource):
     requests_per_second: Annotated[float, Field(ge=0.01)] = 10
-
-    @model_validator(mode="after")
-    def _only_json_is_mapped(self) -> Self:
-        if (mapped := self.model_fields_set & _TABLE_KEYS) and not isinstance(self, JsonApi):
-            raise ValueError(f'{", ".join(sorted(mapped))}: only for api = "json"')
-        return self
 
 
 class WechatApi(HttpSource):

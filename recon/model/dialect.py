@@ -15,6 +15,7 @@ Column = Literal[
     "order_id",
     "refund_id",
     "channel_txn_id",
+    "alias_id",
     "status",
     "amount",
     "fee",

@@ -122,13 +122,8 @@ class TestStripe:
     def test_a_record_may_have_the_charge_or_its_payment_intent_and_come_a_day_early(
         self, shop, stripe, name
     ):
-        for on, local_day in ((1, 1), (2, 1)):
-            charge = stripe.charge(None, 1000, noon(on))
-            stripe.records = [
-                *getattr(stripe, "records", []),
-                self.record(charge[name], f"O-{on}{local_day}"),
-            ]
-        shop.write("local", stripe.records, 1)
+        charges = [stripe.charge(None, 1000, noon(on)) for on in (1, 2)]
+        shop.write("local", [self.record(charge[name]) for charge in charges], 1)
         shop.write("local", [], 2)
         shop.run(1)
         shop.run(2)

@@ -8,7 +8,7 @@ from recon.demo import alipay, traffic
 from recon.formats import parts
 from recon.model.errors import UsageError
 from tests.channels.fakes import FakeAlipay, FakeStripe, FakeWechat
-from tests.shop import COLUMNS, day, noon, pay, wechat_bill
+from tests.shop import COLUMNS, day, noon, pay, toml, wechat_bill
 
 MERCHANTS = f"""merchants = [
     {{ merchant = "north", sub_account = "101" }},
@@ -126,8 +126,9 @@ def test_an_alipay_sub_merchant_has_its_own_token_and_may_have_its_own_export(
     alipay.write_bill(sales, tmp_path / "bill.zip", day(1))
     fake.publish(day(1), (tmp_path / "bill.zip").read_bytes(), token="grant-0123456789")
     traffic.write_local_export(sales, shop.root / f"inbox/north/{day(1)}.csv")
+    north = toml({"merchant": "north", "sub_account": alipay.ACCOUNT, "token_env": "NORTH_TOKEN"})
     shop.configure(
-        merchant=f'merchants = [{{ merchant = "north", sub_account = "{alipay.ACCOUNT}", token_env = "NORTH_TOKEN" }}]',
+        merchant=f"merchants = [{{ {north} }}]",
         bill_source=fake.source(shop.root),
         local_source={"format": "table", "path": "inbox/{merchant}/{date}.csv"},
     ).run()

@@ -9,7 +9,8 @@ from tests.shop import day, pay
 
 HEADER = (
     "Merchant Account,Batch Number,Psp Reference,Merchant Reference,Modification Reference,Creation Date,"
-    "TimeZone,Type,Gross Currency,Gross Debit (GC),Gross Credit (GC),Net Currency,Net Debit (NC),Net Credit (NC)"
+    "TimeZone,Type,Gross Currency,Gross Debit (GC),Gross Credit (GC),"
+    "Net Currency,Net Debit (NC),Net Credit (NC)"
 )
 
 

@@ -34,7 +34,6 @@ def test_an_address_is_https_or_on_loopback(url):
         (STRIPE | {"base_url": "http://127.0.0.1.api.example"}, "https://"),
         (STRIPE | {"base_url": "https://user:word@api.example"}, "no password"),
         (STRIPE | {"key_env": "sk_live_1"}, "environment variable"),
-        (STRIPE | {"columns": {"amount": "net"}}, 'only for api = "json"'),
         (ALIPAY | {"app_cert_file": "c"}, "both"),
         (JSON | {"url": "http://api.example/{date}"}, "https://"),
         (JSON | {"url": "https://{cursor}.example/{date}"}, "an address such as"),

@@ -11,22 +11,16 @@ def read(tmp_path):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "gbk", "utf-16"])
-@pytest.mark.parametrize("word", ["咖啡", "成功", "北京", "单", "订单A1", "联通", "金额（元）", "咖啡豆大袋"])
+@pytest.mark.parametrize(
+    "word", ["咖啡", "成功", "北京", "单", "店", "订单A1", "联通", "金额（元）", "咖啡豆大袋"]
+)
 def test_a_few_chinese_characters_are_enough(read, word, encoding):
     assert read(f"order_id,amount\n{word},1\n".encode(encoding), ["order_id"]) == [(word,)]
 
 
-@pytest.mark.parametrize("word", ["Müller", "café", "größe", "Zürich Straße", "€5"])
+@pytest.mark.parametrize("word", ["Müller", "café", "größe", "Zürich Straße", "€5", "São João"])
 def test_what_windows_writes_in_the_west_is_not_taken_for_chinese(read, word):
     assert read(f"order_id,amount\n{word},1\n".encode("cp1252"), ["order_id"]) == [(word,)]
-
-
-@pytest.mark.parametrize(("word", "encoding"), [("店", "gbk"), ("São João", "cp1252")])
-def test_text_that_reads_two_ways_needs_its_encoding_named(read, word, encoding):
-    content = f"order_id,amount\n{word},1\n".encode(encoding)
-    with pytest.raises(IncompleteError, match=r"line 2: .*set encoding"):
-        read(content)
-    assert read(content, ["order_id"], encoding=encoding) == [(word,)]
 
 
 def test_gbk_is_recognised_under_megabytes_of_ascii(read):

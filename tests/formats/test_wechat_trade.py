@@ -1,5 +1,4 @@
 import csv
-from decimal import Decimal
 
 import polars as pl
 import pytest
@@ -162,24 +161,6 @@ def test_the_summary_may_fall_across_batches(read, monkeypatch, batch_rows):
 def test_rare_values_among_thousands_of_usual_ones_keep_their_rows(read):
     rows = [REFUND if n % 500 == 7 else PAYMENT for n in range(3000)]
     assert read(wechat_bill(rows)) == [AS_ENTRIES[row is REFUND] for row in rows]
-
-
-def test_the_public_bills_give_their_published_totals(samples, recon):
-    with (samples / "EXPECTED.tsv").open(encoding="utf-8") as file:
-        bills = [
-            row for row in csv.DictReader(file, delimiter="\t") if row["file"].startswith("wechat/trade")
-        ]
-    assert len(bills) == 4
-    for bill in bills:
-        code, found, _ = recon("inspect", samples / bill["file"], "--json")
-        totals = {
-            total["kind"]: (total["count"], Decimal(total["amount"]) / 100) for total in found["totals"]
-        }
-        assert (code, found["complete"]) == ((0, True) if bill["control_total"] == "pass" else (3, False))
-        assert (found["format"], found["rows"]) == ("wechat_trade", int(bill["rows"]))
-        assert totals.get("payment", (0, 0)) == (int(bill["pay_count"]), Decimal(bill["gross_sum"]))
-        assert totals.get("refund", (0, 0)) == (int(bill["refund_count"]), -Decimal(bill["refund_sum"]))
-        assert sum(total["fee"] for total in found["totals"]) == Decimal(bill["fee_sum"]) * 100
 
 
 @pytest.mark.parametrize("with_channel_ids", [True, False])

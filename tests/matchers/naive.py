@@ -1,7 +1,7 @@
 """The rules of docs/matching.md, on all rows at once, in plain Python. It shares no code with Recon."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 
 SIGNS = {"payment": 1, "refund": -1, "chargeback": -1, "fee": 1}
@@ -21,6 +21,9 @@ class Row:
     fee: int | None
     currency: str
     minute: int | None
+    alias: str | None = None
+    stated: tuple = ()
+    """Its channel id as it came, once an alias has been resolved."""
 
     @property
     def content(self):
@@ -31,7 +34,7 @@ class Row:
         fields = (
             self.minute,
             self.id,
-            self.txn,
+            self.stated[0] if self.stated else self.txn,
             self.order,
             self.refund,
             self.amount * SIGNS[self.kind],
@@ -99,6 +102,7 @@ def outcomes(rows, rules):
 
 class Model:
     def __init__(self, rows, rules):
+        rows = [replace(row) for row in rows]
         self.free, self.rules, self.cases, self.torn = list(rows), rules, [], set()
         for row in rows:
             if row.kind == "fee":
@@ -106,6 +110,7 @@ class Model:
             elif row.side == "bill" and row.status != "succeeded":
                 self.close([row], finding="unsettled")
         self.repeats()
+        self.by_alias()
         self.by_channel_id()
         for by_refund, succeeded in product([True, False], repeat=2):
             for equal in (lambda r: (r.currency, r.amount, r.fee), lambda r: (r.currency, r.amount), None):
@@ -137,6 +142,29 @@ class Model:
                 for row in same:
                     if row is not stands:
                         self.close([row], finding="repeat" if current else "superseded")
+
+    def by_alias(self):
+        bills, records = sides(self.free)
+        quoting = [r for r in records if r.txn and any(b.alias == r.txn for b in bills)]
+        taken = {r.txn for r in records if r not in quoting}
+        quoted = [
+            same[0] for same in by([b for b in bills if b.alias in {r.txn for r in quoting}], lambda b: b.txn)
+        ]
+        meant = {}
+        for number, alike in enumerate((lambda r: r.refund, lambda r: (r.currency, r.amount), lambda r: 0)):
+            left = [b for b in quoted if b.txn not in taken | set(meant.values())]
+            left += [r for r in quoting if r not in meant]
+            for lot in by(left, lambda r: None if alike(r) is None else (r.alias or r.txn, alike(r))):  # noqa: B023
+                ours, theirs = sides(lot)
+                theirs.sort(key=lambda r: r.status != "succeeded")
+                if number < 2 or len(lot) == 2:
+                    meant |= {
+                        r: b.txn for b, r in zip(ours, theirs, strict=False) if not differ(b.refund, r.refund)
+                    }
+        for r in quoting:
+            billed = [b.txn for b in quoted if b.alias == r.txn]
+            only = billed[0] if r.kind == "payment" and len(billed) == 1 else None
+            r.stated, r.txn = (r.txn,), meant.get(r, only)
 
     def by_channel_id(self):
         def fit(pair):

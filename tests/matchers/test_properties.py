@@ -42,7 +42,7 @@ def some_row(rng, side, on, pool):
     )
 
 
-def some_world(rng, days):
+def some_world(rng, days, aliases=0.5):
     """Mostly true records of bill rows, some with a field changed, some on another day or twice."""
     rows, pool = [], rng.choice([4, 12, 40])
     for _ in range(rng.randrange(10, 45)):
@@ -64,7 +64,18 @@ def some_world(rng, days):
             [bill, *parts],
         ]
         rows += rng.choices(shapes, [12, 2, 2, 1, 2, 1])[0]
-    return rows
+    return with_aliases(rng, rows) if rng.random() < aliases else rows
+
+
+def with_aliases(rng, rows):
+    """Some bill rows get an alias, often one that others have too, and some records quote it."""
+    aliases = {row.txn: f"P{rng.randrange(12)}" for row in rows if row.txn and rng.random() < 0.7}
+    return [
+        replace(row, alias=aliases.get(row.txn))
+        if row.side == "bill"
+        else replace(row, txn=rng.choice([row.txn, *[aliases.get(row.txn, row.txn)] * 2]))
+        for row in rows
+    ]
 
 
 def some_rules(rng):
@@ -98,6 +109,7 @@ def as_record(row):
         "order_id": row.order,
         "refund_id": row.refund,
         "channel_txn_id": row.txn,
+        "alias_id": row.alias,
         "status": row.status,
         "amount": f"{row.amount // 100}.{row.amount % 100:02}",
         "fee": row.fee and f"0.0{row.fee}",
