@@ -3,13 +3,15 @@
 import re
 from pathlib import Path
 
+from recon.model.dialect import Dialect
 from recon.model.scope import Scope
-from recon.model.source import FileSource
+from recon.model.source import FileSource, Login, SqlSource
 from recon.store.workspace import Workspace
 from tests.shop import pay
 from tests.store.test_views import VIEWS
 
 DOCS = Path(__file__).parents[1] / "docs"
+LOGIN = Login.model_fields.keys() - Dialect.model_fields.keys()
 
 
 def page(name):
@@ -30,7 +32,26 @@ def test_the_example_configuration_is_valid_and_every_key_is_described(tmp_path)
         if line.startswith("| `")
         for key in re.findall(r"`(\w+)`", line.split("|")[1])
     }
-    assert described == {*Scope.model_fields, *FileSource.model_fields}
+    assert described == {"merchants", *Scope.model_fields, *FileSource.model_fields} - LOGIN
+    for key in {*LOGIN, *SqlSource.model_fields} - set(Dialect.model_fields):
+        assert f"| `{key}` |" in page("transports")
+
+
+def test_the_platform_example_is_valid(tmp_path):
+    (tmp_path / "recon.toml").write_text(blocks("platforms", "toml")[0])
+    assert [scope.merchant for scope in Workspace.open(tmp_path).select([])] == [
+        "north",
+        "south",
+        "_unclaimed",
+    ]
+
+
+def test_every_link_leads_to_a_page_and_its_heading():
+    for path in [DOCS.parent / "README.md", *DOCS.rglob("*.md")]:
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", path.read_text("utf-8")):
+            text = (path.parent / target if target else path).read_text("utf-8")
+            headings = (re.sub(r"[^\w -]", "", line).lower() for line in re.findall(r"(?m)^#+ (.*)", text))
+            assert not anchor or anchor in (heading.replace(" ", "-") for heading in headings), (path, anchor)
 
 
 def test_the_example_queries_find_rows_and_every_column_is_described(shop):

@@ -43,7 +43,7 @@ def read_cells(
         cells = pl.DataFrame(
             [_column(rows, name, *positions, encoding) for name, positions in columns.items()]
         )
-        yield Cells(cells.select(pl.all().str.strip_chars()), rows.lines, dialect)
+        yield Cells(cells.select(pl.all().str.strip_chars(" ")), rows.lines, dialect)
 
 
 def count_heading_lines(path: Path, columns: Mapping[str, tuple[int, int]]) -> int:
@@ -70,7 +70,7 @@ def count_heading_lines(path: Path, columns: Mapping[str, tuple[int, int]]) -> i
 
 def _rows(block: bytes, first_line: int, skip_lines: int) -> _Rows:
     data = np.frombuffer(block, np.uint8)
-    ends = np.flatnonzero(data == ord("\n"))
+    ends = text.line_ends(block)
     starts = np.append(0, ends[:-1] + 1)
     lines = np.arange(first_line, first_line + len(ends))
     keep = lines > skip_lines

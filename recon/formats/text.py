@@ -9,6 +9,8 @@ from pathlib import Path
 from uuid import uuid4
 
 import chardet
+import numpy as np
+from numpy.typing import NDArray
 
 from recon.formats import unpack
 from recon.model.errors import IncompleteError
@@ -17,7 +19,7 @@ MAX_LINE_BYTES = 1 << 20
 NOT_UTF8 = 'this is not UTF-8 text; save it as UTF-8, or set encoding = "gb18030" (for GBK) or another'
 _ENCODINGS = ["utf-8", "utf-16", "gb18030", "cp1252"]
 _BLOCK_BYTES = 1 << 18
-_BATCH_BYTES = 16 << 20
+_BATCH_BYTES = 30 << 20
 _SAMPLE_WORDS = 300
 _RECODED = ".recoded-from-"
 
@@ -61,7 +63,14 @@ def whole_lines(path: Path) -> Iterator[tuple[int, bytes]]:
             if b"\r" in block:
                 block = block.replace(b"\r", b"\n" if newline == b"\r" else b"")
             yield line, block if block.endswith(b"\n") else block + b"\n"
-            start, line = end, line + block.count(b"\n")
+            start, line = end, line + len(line_ends(block))
+
+
+def line_ends(block: bytes) -> NDArray[np.intp]:
+    """In pieces, whose masks stay in the processor's cache."""
+    data = np.frombuffer(block, np.uint8)
+    starts = range(0, len(data) + 1, _BLOCK_BYTES)
+    return np.concatenate([np.flatnonzero(data[at : at + _BLOCK_BYTES] == ord("\n")) + at for at in starts])
 
 
 def newline_of(path: Path) -> bytes:

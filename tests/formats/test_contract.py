@@ -98,6 +98,7 @@ def test_every_public_bill_and_statement_gives_its_published_totals(samples, rec
 @pytest.mark.parametrize(("sample", "block"), [("ledger_query", 0), ("verify_record_query", 1)])
 def test_the_manuals_douyin_sources_read_the_public_replies(samples, shop, serve, monkeypatch, sample, block):
     reply = json.loads((samples / f"douyin/{sample}.json").read_text("utf-8"))
+    reply["data"]["has_more"] = False
     monkeypatch.setenv("DOUYIN_TOKEN", "clt.fake0123456789")
     examples = [tomllib.loads(text) for text in blocks("apis", "toml") if "douyin" in text]
     source = examples[block]["scope"]["sources"]["bill"]
