@@ -14,5 +14,5 @@ def connect(settings: Api, caller: Caller) -> Iterator[BillApi | PagedApi]:
     from recon.channels.http import Http
 
     module = import_module(f"{__name__}.{'json_api' if settings.api == 'json' else settings.api}")
-    with closing(Http(module.NAME, settings)) as http:
+    with closing(Http(module.NAME, settings.timeout_seconds, settings.requests_per_second)) as http:
         yield module.Client(settings, caller, http)

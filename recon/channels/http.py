@@ -18,7 +18,6 @@ from urllib3.exceptions import InvalidHeader
 
 from recon.channels import documents
 from recon.channels.transfer import BrokenError, Session, TooLargeError, Transfer
-from recon.model.api import HttpSource
 from recon.model.errors import ReconError, RefusedError, UnreachableError, UsageError
 from recon.model.settings import secret
 
@@ -55,6 +54,10 @@ class Reply:
     body: bytes
     """Of a download, only its beginning."""
 
+    @property
+    def may_pass(self) -> bool:
+        return self.status in (408, 409, 429) or self.status >= 500
+
     def json(self) -> Any:
         with suppress(ValueError, RecursionError):
             return documents.parse(self.body)
@@ -68,8 +71,9 @@ class Reply:
 
 
 class Http:
-    def __init__(self, name: str, settings: HttpSource) -> None:
-        self._name, self._settings = name, settings
+    def __init__(self, name: str, timeout_seconds: float, requests_per_second: float) -> None:
+        self._name, self._timeout_seconds = name, timeout_seconds
+        self._gap_seconds = 1 / requests_per_second
         self._session = Session()
         self._secrets: set[str] = set()
 
@@ -97,8 +101,11 @@ class Http:
         text = re.sub(r"(://[^\s?]*)\?\S+", r"\1", self.scrub(text))
         return " ".join("".join(c if c.isprintable() else " " for c in text).split())[:_QUOTE_CHARACTERS]
 
+    def words(self, reply: Reply, *paths: str) -> str:
+        return self.quote(": ".join(filter(None, map(reply.text_at, paths))))
+
     def refusal(self, reply: Reply, *paths: str) -> RefusedError:
-        words = self.quote(": ".join(filter(None, map(reply.text_at, paths))))
+        words = self.words(reply, *paths)
         return RefusedError(f"{self._name} refused the request (HTTP {reply.status}) {words}".strip())
 
     def call(self, build: Callable[[], Request], read: Callable[[Reply], T], target: Path | None = None) -> T:
@@ -115,6 +122,13 @@ class Http:
                 sleep(seconds)
         raise fault.ends_as(f"{self._name}: {fault.cause} ({ATTEMPTS} attempts)")
 
+    def once(self, request: Request, read: Callable[[Reply], T]) -> T:
+        """For a request that changes something. It is never repeated, and `read` sees every status."""
+        try:
+            return read(self._send(lambda: request, None))
+        except TryAgainError as fault:
+            raise UnreachableError(f"{self._name}: {fault.cause}") from None
+
     def download(self, build: Callable[[], Request], check: Callable[[Reply], None], target: Path) -> None:
         """Leaves no file unless `check` has accepted it."""
         try:
@@ -129,9 +143,7 @@ class Http:
         max_bytes = MAX_DOWNLOAD_BYTES if target else MAX_REPLY_BYTES
         with target.open("w+b") if target else BytesIO() as sink:
             try:
-                response = Transfer(self._session, sink, max_bytes, self._settings.timeout_seconds).run(
-                    request
-                )
+                response = Transfer(self._session, sink, max_bytes, self._timeout_seconds).run(request)
             except BrokenError as error:
                 raise TryAgainError(str(error)) from None
             except TooLargeError:
@@ -145,7 +157,7 @@ class Http:
         with _turns_lock:
             now = monotonic()
             turn = max(now, _turns.get(host, now))
-            _turns[host] = turn + 1 / self._settings.requests_per_second
+            _turns[host] = turn + self._gap_seconds
         if turn > now:
             sleep(turn - now)
 
@@ -153,11 +165,10 @@ class Http:
         cause = f"it answered HTTP {reply.status}"
         if 300 <= reply.status < 400:
             raise RefusedError(f"{self._name}: {cause}, and redirects are not followed; check the address")
-        may_pass = reply.status in (408, 409, 429) or reply.status >= 500
         advice = reply.headers.get("Stripe-Should-Retry") if reply.status >= 400 else None
-        if may_pass and advice == "false":
+        if reply.may_pass and advice == "false":
             raise UnreachableError(f"{self._name}: {cause}, and asks not to be retried")
-        if may_pass or advice == "true":
+        if reply.may_pass or advice == "true":
             raise TryAgainError(cause, is_throttled=reply.status == 429, wait_seconds=_retry_after(reply))
         return reply
 

@@ -22,7 +22,7 @@ class Payment:
     """Amounts are minor units of the currency that the customer paid in."""
 
     is_paid: bool | None
-    """Whether the money came, even if it was refunded since. None where the channel's word could mean either."""
+    """Whether the money came, even if refunded since. None where the channel's word could mean either."""
     amount: int | None = None
     currency: str | None = None
     refunded: int | None = 0

@@ -18,7 +18,8 @@ _BLOCK_BYTES = 64 << 10
 _THREAD = "recon-transfer"
 
 # These log whole URLs, and a download URL is a secret.
-for _logger in ("urllib3.connection", "urllib3.connectionpool", "urllib3.response"):
+URL_LOGGERS = ("urllib3.connection", "urllib3.connectionpool", "urllib3.response")
+for _logger in URL_LOGGERS:
     logging.getLogger(_logger).addFilter(lambda record: record.threadName != _THREAD)
 
 

@@ -57,7 +57,10 @@ class Fake:
     def __init__(self):
         self.requests, self.pages = [], []
         self.blocked, self.released = Event(), Event()
-        self._faults, self._previous = {}, None
+        self.hook = lambda moment, seen: None
+        """Called with "before" as a request is handled, and "after" between its effect and its reply."""
+        self.connections = 0
+        self._faults, self._previous, self._delayed = {}, None, []
         self._lock, self._closed = Lock(), Event()
 
     def answer(self, seen):
@@ -75,8 +78,17 @@ class Fake:
         "repeat"        send the previous page again
         "cut"           close the connection half way through the body
         "drip"          send the body a byte at a time, and "drip headers" the headers too
+        "lose request"  close the connection, with no effect
+        "lose reply"    take effect, then close the connection
+        "delay"         close the connection, and take effect on `deliver_delayed()`
         """
         self._faults |= dict.fromkeys(range(at, at + times), fault)
+
+    def deliver_delayed(self):
+        """Returns the answers, which no client hears."""
+        with self._lock:
+            delayed, self._delayed = self._delayed, []
+        return [self._handled(seen, None) for seen in delayed]
 
     def __enter__(self):
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
@@ -94,13 +106,20 @@ class Fake:
     def serve(self, seen, write):
         """Returns whether the connection can be used again."""
         fault = self._record(seen)
+        if fault == "delay":
+            with self._lock:
+                self._delayed.append(seen)
+        if fault in ("lose request", "delay"):
+            return False
         if fault == "hang":
             self._closed.wait()
             return False
         if fault == "block":
             self.blocked.set()
             self.released.wait()
-        answer = self._chosen(seen, fault)
+        answer = self._handled(seen, fault)
+        if fault == "lose reply":
+            return False
         data = answer.head() + answer.body
         if fault == "cut":
             write(data[: -len(answer.body) // 2])
@@ -121,6 +140,12 @@ class Fake:
                 return None
             self.pages.append(seen)
             return self._faults.get(len(self.pages))
+
+    def _handled(self, seen, fault):
+        self.hook("before", seen)
+        answer = self._chosen(seen, fault)
+        self.hook("after", seen)
+        return answer
 
     def _chosen(self, seen, fault):
         if isinstance(fault, int):
@@ -150,11 +175,14 @@ class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
 
     def handle(self):
+        self.server.fake.connections += 1
         with suppress(ConnectionError):  # Tests kill clients.
             super().handle()
 
     def do_GET(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        length = int(self.headers.get("Content-Length", 0))
+        if len(body := self.rfile.read(length)) < length:
+            raise ConnectionError
         seen = Seen(self.command, self.path, self.headers, body)
         self.close_connection = not self.server.fake.serve(seen, self.wfile.write)
 
