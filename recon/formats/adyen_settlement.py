@@ -171,11 +171,8 @@ def _header(path: Path) -> Header:
 
 
 def _column_names(header: Header) -> Names:
-    names = {key: name for key, title in (REQUIRED | FEES | OPTIONAL).items() if (name := header.find(title))}
-    for key, title in REQUIRED.items():
-        if key not in names:
-            raise IncompleteError(f"the header has no column {title}", header.line)
-    return names
+    present = {key: name for key, title in (FEES | OPTIONAL).items() if (name := header.find(title))}
+    return {key: header.require(title) for key, title in REQUIRED.items()} | present
 
 
 def _money(cells: Cells, names: Names, kinds: pl.Series) -> pl.DataFrame:
@@ -228,21 +225,14 @@ def _ids(cells: Cells, names: Names, kinds: pl.Series, types: pl.Series) -> dict
     payment_id = cells.ids(names["payment_id"], has_ids)
     own_id = cells.ids(names["modification_id"], has_ids).fill_null(payment_id)
     ids: dict[str, pl.Series | pl.Expr] = {
-        "order_id": _merchants_ids(cells, names["order_id"], has_ids),
+        "order_id": cells.ids(names["order_id"], has_ids),
         # A second chargeback may repeat the references of the first, and unknown types each other's.
         "channel_txn_id": pl.when(types != "SecondChargeback").then(own_id),
         "alias_id": payment_id,
     }
     if "refund_id" in names:
-        ids["refund_id"] = _merchants_ids(cells, names["refund_id"], kinds.is_in(REFUNDS))
+        ids["refund_id"] = cells.ids(names["refund_id"], kinds.is_in(REFUNDS))
     return ids
-
-
-def _merchants_ids(cells: Cells, column: str, rows: pl.Series) -> pl.Series:
-    """Real reports have references such as 1001.0, an order and its attempt, which no spreadsheet made."""
-    is_attempt = rows & cells.frame[column].str.ends_with(".0").fill_null(False)
-    ids = cells.ids(column, rows & ~is_attempt)
-    return cells.text(column).zip_with(is_attempt, ids) if is_attempt.any() else ids
 
 
 def _instants(cells: Cells, names: Names, key: str, timezone: str) -> pl.Series:

@@ -12,8 +12,6 @@ from recon.formats.contract import Expected, Part
 from recon.model.entry import STATUS, entries
 from recon.model.kinds import Kind
 
-reads_bytes = True
-
 TYPES: dict[str, Kind] = {
     "在线支付": "payment",
     "交易付款": "payment",

@@ -95,11 +95,10 @@ def _assemble(layout: Layout, parts: list[Part], expected: Expected) -> _Bill:
     summaries: dict[Part, Frame] = {}
     for part in parts:
         with naming(part.name):
-            path = alipay_frame.decoded(part.path, expected)
-            if is_summary(layout, path):
-                summaries[part] = Frame.read(path, layout.summary, expected)
+            if is_summary(layout, part.path):
+                summaries[part] = Frame.read(part.path, layout.summary, expected)
             else:
-                details[part] = Frame.read(path, layout.columns, expected)
+                details[part] = Frame.read(part.path, layout.columns, expected)
     bill = _Bill(parts[0].archive or _names(parts), _distinct(details), _distinct(summaries))
     if len({frame.subject for frame in (details | summaries).values()}) > 1:
         raise IncompleteError(f"{_names(parts)} are not all of one account and period")

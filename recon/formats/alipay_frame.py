@@ -19,9 +19,7 @@ from recon.formats.delimited import Header
 from recon.model.dialect import Dialect
 from recon.model.errors import IncompleteError
 
-_ENCODING = "gb18030"
-_TITLE_AS_SENT = "#支付宝".encode(_ENCODING)
-_PREAMBLE_BYTES = 8192
+_PREAMBLE_CHARS = 8192
 _FOOTER_ROWS = 10
 _ACCOUNT = re.compile(r"#\s*账号:\s*\[?(\d+)")
 _PERIOD = re.compile(r"#\s*起始日期:\s*\[(.+?)\]\W*终止日期:\s*\[(.+?)\]")
@@ -56,7 +54,8 @@ class Frame:
         header = delimited.find_header(path, lambda header: bool(header.find(*first)), first[0])
         last = [_plain(",".join(row)) for row in trailed.last_rows(path, header, _FOOTER_ROWS)]
         footer = tuple(takewhile(lambda line: line.startswith("#"), reversed(last)))
-        return cls(path, header, _names(header, columns), _subject(path, expected), footer)
+        names = {field: header.require(*spellings) for field, spellings in columns.items()}
+        return cls(path, header, names, _subject(path, expected), footer)
 
     def rows(self, dialect: Dialect) -> Iterator[Cells]:
         """The rows above the footer."""
@@ -90,34 +89,13 @@ class Frame:
         return bool(pl.scan_lines(self.path, glob=False).select(quoted.any()).collect().item())
 
 
-def decoded(path: Path, expected: Expected) -> Path:
-    """A title in GBK settles the encoding, which product names full of symbols would leave in doubt."""
-    encoding = _ENCODING if _TITLE_AS_SENT in _first_bytes(path) else expected.dialect.encoding
-    return text.decoded(path, encoding, expected.scratch)
-
-
 def head(path: Path) -> str:
-    first = _first_bytes(path)
-    return _plain(first.decode(_ENCODING if _TITLE_AS_SENT in first else "utf-8-sig", "replace"))
-
-
-def _first_bytes(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(_PREAMBLE_BYTES)
+    return _plain(text.head(path)[:_PREAMBLE_CHARS])
 
 
 def _plain(line: str) -> str:
     """With ASCII in place of full-width colons, commas and brackets."""
     return unicodedata.normalize("NFKC", line)
-
-
-def _names(header: Header, columns: dict[str, tuple[str, ...]]) -> dict[str, str]:
-    names = {}
-    for field, spellings in columns.items():
-        if not (name := header.find(*spellings)):
-            raise IncompleteError(f"the header has no column {spellings[0]}", header.line)
-        names[field] = name
-    return names
 
 
 def _subject(path: Path, expected: Expected) -> Subject:

@@ -14,6 +14,7 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
+from recon.formats import proofs
 from recon.formats.amounts import MAX_WHOLE_DIGITS
 from recon.formats.contract import Expected
 from recon.model.digest import digest
@@ -208,8 +209,7 @@ def _frame(rows: list[tuple[object, ...]]) -> pl.DataFrame:
 
 def _repeated_keys(files: list[Path]) -> pl.Series:
     """Hashes keep this small. Two that collide only make their references aliases."""
-    keys = pl.read_parquet(files, columns=["key"], glob=False).to_series().sort()
-    return keys.filter(keys == keys.shift()).unique()
+    return proofs.repeated(pl.read_parquet(files, columns=["key"], glob=False).to_series())
 
 
 def _entries(

@@ -9,10 +9,9 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from recon.formats import banks, xml_records
+from recon.formats import banks, unpack, xml_records
 from recon.formats.banks import Balance, Booking, Page
 from recon.formats.contract import Expected
-from recon.formats.delimited import HEAD_BYTES
 from recon.formats.xml_records import Record
 from recon.model.errors import IncompleteError
 from recon.model.statement import Statement
@@ -56,8 +55,7 @@ Tally = Counter[tuple[str, str, bool]]
 
 
 def covers(path: Path, _expected: Expected) -> None:
-    with path.open("rb") as file:
-        head = file.read(HEAD_BYTES).replace(b"\0", b"")  # UTF-16 is ASCII between zeros.
+    head = unpack.head(path).replace(b"\0", b"")  # UTF-16 is ASCII between zeros.
     if not _SIGNATURE.match(head):
         raise IncompleteError("found no element BkToCstmrStmt, as a camt.053 statement has", 1)
 

@@ -3,19 +3,14 @@
 import re
 from pathlib import Path
 
+from recon.formats import text
 from recon.formats.contract import Expected
-from recon.formats.delimited import HEAD_BYTES
 from recon.model.errors import IncompleteError
-
-
-def head(path: Path) -> str:
-    with path.open("rb") as file:
-        return file.read(HEAD_BYTES).decode("utf-8-sig", "replace").strip()
 
 
 def check_signature(path: Path, expected: Expected, signature: re.Pattern[str], wanted: str) -> None:
     """An empty capture is a day without activity. With no day in question, it is no sign of a format."""
-    start = head(path)
+    start = text.head(path).strip()
     if not signature.match(start) and (start or not expected.business_date):
         found = f"begins {start[:120]!r}" if start else "is empty"
         raise IncompleteError(f"found none of {wanted}; the file {found}", 1)

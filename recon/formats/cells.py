@@ -22,6 +22,7 @@ _AS_NUMBER = r"^[0-9](?:[.,][0-9]+[eE]\+?|[eE]\+)[0-9]+$"
 _AS_FLOAT = r"^[0-9]+\.0+$"
 # A spreadsheet keeps 15 digits of a number.
 _ROUNDED = r"^[0-9]{15}0{3,}$"
+_DAMAGED_ID = "an id that a spreadsheet has turned into a number; export it again as text"
 # What tools and people put in an empty cell. As an id, it would pair unrelated rows.
 _NULLS = ["", "NULL", "null", "\\N", "None", "NaN", "nan", "N/A", "n/a", "-", "--"]
 _CODES = {code.lower(): code for code in EXPONENTS}
@@ -57,16 +58,20 @@ class Cells:
         text = self._clean(cells)
         if self._is_marked(cells):
             return text
-        cause = "an id that a spreadsheet has turned into a number; export it again as text"
         if text.str.contains("[`'=.+]").any():
             text = self._clean(text.str.replace(_KEPT_AS_TEXT, "${1}${2}"))
-            self.refuse(text.str.contains(_AS_NUMBER), column, cause)
-            # Beside an order such as 662715.1, a suffix of .0 is the merchant's own.
-            if not text.str.contains(r"^[0-9]+\.0*[1-9]").any():
-                self.refuse(text.str.contains(_AS_FLOAT), column, cause)
+            self.refuse(text.str.contains(_AS_NUMBER), column, _DAMAGED_ID)
         long = text.head(_SAMPLE_ROWS).str.extract(r"^[0-9]{18,}$", 0).drop_nulls()
         if long.n_unique() > 1 and long.str.contains(_ROUNDED).all():
-            self.refuse(text.str.contains(_ROUNDED), column, cause)
+            self.refuse(text.str.contains(_ROUNDED), column, _DAMAGED_ID)
+        return text
+
+    def exported_ids(self, column: str) -> pl.Series:
+        """Ids in the user's own table, which a script may have taken through floats. No channel does."""
+        text = self.ids(column)
+        # Beside an order such as 662715.1, a suffix of .0 is the merchant's own.
+        if text.str.contains(".0", literal=True).any() and not text.str.contains(r"^[0-9]+\.0*[1-9]").any():
+            self.refuse(text.str.contains(_AS_FLOAT), column, _DAMAGED_ID)
         return text
 
     def words(self, column: str, meanings: Mapping[str, str], dtype: pl.Enum) -> pl.Series:

@@ -1,7 +1,7 @@
 """What a format module is given, and what it provides."""
 
 import csv
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from datetime import date
@@ -30,6 +30,8 @@ class Expected:
     """A platform's sub-merchants share the file, so each row must give its `sub_account`."""
     scratch: Path = field(default_factory=lambda: Path(gettempdir()))
     """A folder that is emptied once the file has been read."""
+    opened: Mapping[Path, Sequence["Part"]] = field(default_factory=dict)
+    """The parts of files that were opened to recognise them, so that none is opened twice."""
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,7 @@ def count_heading_lines(path: Path, columns: Mapping[str, tuple[int, int]]) -> i
 
     Any other line may be a damaged row, and so is read as one.
     """
-    head = next(text.blocks(path), b"").decode("utf-8-sig", "replace").split(text.newline_of(path).decode())
+    head = text.head(path).split(text.newline_of(path).decode())
     names = re.compile("|".join(re.escape(fold(name)) for name in sorted(columns, key=len, reverse=True)))
     last_start = max(first for first, _ in columns.values())
     first_row, has_header = None, False

@@ -13,7 +13,7 @@ import polars as pl
 
 from recon.formats import text
 from recon.formats.cells import Cells
-from recon.formats.delimited import HEAD_BYTES, fold
+from recon.formats.delimited import fold
 from recon.model.dialect import Dialect
 from recon.model.errors import IncompleteError
 
@@ -24,8 +24,7 @@ _NOT_BRACKETS = bytes(set(range(256)) - set(b'{}[]"'))
 
 
 def recognises(path: Path) -> bool:
-    with path.open("rb") as file:
-        return bool(re.match(rb'(\xef\xbb\xbf)?\s*\{\s*["}]', file.read(HEAD_BYTES)))
+    return bool(re.match(r'\s*\{\s*["}]', text.head(path)))
 
 
 def read_cells(path: Path, paths: Sequence[str], dialect: Dialect) -> Iterator[Cells]:
@@ -41,7 +40,9 @@ def field_paths(path: Path, sought: Collection[str] = ()) -> tuple[str, ...]:
     for first_line, block in text.whole_lines(path):
         if not found:
             head = b"\n".join(block.split(b"\n", _SAMPLE_LINES)[:_SAMPLE_LINES])
-            found = dict.fromkeys(name for _, row in _objects(head, first_line) for name in _leaves(row))
+            found = dict.fromkeys(
+                name for _, row in _shallow_objects(head, first_line) for name in _leaves(row)
+            )
         known = set(map(fold, found))
         if not (missing := [name for name in sought if fold(name) not in known]):
             break
@@ -49,6 +50,28 @@ def field_paths(path: Path, sought: Collection[str] = ()) -> tuple[str, ...]:
             frame, _ = _parsed(block, first_line, candidates)
             found |= dict.fromkeys(column.name for column in frame if column.count())
     return tuple(found)
+
+
+def objects(block: bytes, first_line: int) -> Iterator[tuple[int, dict[str, Any]]]:
+    lines = enumerate(block.split(b"\n"), first_line)
+    return ((number, parse_object(line, number)) for number, line in lines if line.strip())
+
+
+def parse_object(data: bytes, line: int) -> dict[str, Any]:
+    """With its numbers as the text in which they are written."""
+    refuse = partial(_refuse_constant, line)
+    try:
+        value = json.loads(data.decode("utf-8-sig"), parse_int=str, parse_float=str, parse_constant=refuse)
+    except UnicodeDecodeError as error:
+        raise IncompleteError(text.NOT_UTF8, line) from error
+    except RecursionError as error:
+        raise IncompleteError("the JSON is nested too deeply", line) from error
+    except json.JSONDecodeError as error:
+        cause = f"this is not one whole JSON object ({error.msg}: character {error.colno})"
+        raise IncompleteError(f"{cause}; the file may be cut", line + error.lineno - 1) from error
+    if not isinstance(value, dict):
+        raise IncompleteError("each line must hold one JSON object", line)
+    return value
 
 
 def _mentioned(block: bytes, paths: list[str]) -> list[str]:
@@ -78,7 +101,7 @@ def _parsed(
             raise ValueError("each line must hold one object")
         return rows.select(fields), lines
     except (ValueError, pl.exceptions.PolarsError) as error:
-        for line, row in _objects(block, first_line):  # Polars names none.
+        for line, row in _shallow_objects(block, first_line):  # Polars names none.
             for path in paths:
                 _check_parents(row, path, line)
         raise IncompleteError(f"the JSON from here on cannot be read ({error})", first_line) from error
@@ -137,28 +160,12 @@ def _field(path: str) -> pl.Expr:
     return field.alias(path)
 
 
-def _objects(block: bytes, first_line: int) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Slowly, and refusing the first line that is no object."""
+def _shallow_objects(block: bytes, first_line: int) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Slowly, and refusing the first line that is no object, or too deep a one."""
     for number, line in enumerate(block.split(b"\n"), first_line):
-        if not line.strip():
-            continue
         if line.count(b"{") + line.count(b"[") > MAX_DEPTH and _depth(_unescaped(line)) > MAX_DEPTH:
             raise IncompleteError(f"JSON may be nested at most {MAX_DEPTH} deep", number)
-        try:
-            row = json.loads(
-                line.decode(),
-                parse_int=str,
-                parse_float=str,
-                parse_constant=partial(_refuse_constant, number),
-            )
-        except UnicodeDecodeError as error:
-            raise IncompleteError(text.NOT_UTF8, number) from error
-        except json.JSONDecodeError as error:
-            cause = f"this is not one whole JSON object ({error.msg}: character {error.colno})"
-            raise IncompleteError(f"{cause}; the file may be cut", number) from error
-        if not isinstance(row, dict):
-            raise IncompleteError("each line must hold one JSON object", number)
-        yield number, row
+        yield from objects(line, number)
 
 
 def _refuse_constant(line: int, constant: str) -> None:

@@ -24,7 +24,7 @@ def read(path: Path) -> Iterator[tuple[int, dict[str, object]]]:
                 {
                     field: cells.instants(name, "UTC").dt.date()
                     if field in ("start", "end")
-                    else cells.ids(name)
+                    else cells.exported_ids(name)
                     for field, name in names.items()
                 }
             )

@@ -15,6 +15,7 @@ import polars as pl
 from recon.formats import banks
 from recon.formats.banks import Balance, Booking, Page
 from recon.formats.contract import Expected
+from recon.formats.text import encoding_of
 from recon.model.errors import IncompleteError
 from recon.model.statement import Statement
 
@@ -45,10 +46,7 @@ Lines = Iterator[tuple[int, str]]
 def covers(path: Path, expected: Expected) -> None:
     tags = (_TAG.match(text) for _, text in islice(_lines(path, expected), _HEAD_LINES))
     if next((tag[1] for tag in tags if tag), None) != "20":
-        cause = (
-            'found no field :20:, with which an MT940 statement begins; for UTF-16, set encoding = "utf-16"'
-        )
-        raise IncompleteError(cause, 1)
+        raise IncompleteError("found no field :20:, with which an MT940 statement begins", 1)
 
 
 def statements(path: Path, expected: Expected) -> list[Statement]:
@@ -60,7 +58,7 @@ def read(path: Path, expected: Expected) -> Iterator[pl.DataFrame]:
 
 
 def _lines(path: Path, expected: Expected) -> Lines:
-    with path.open(encoding=expected.dialect.encoding or "utf-8", errors="replace") as file:
+    with path.open(encoding=expected.dialect.encoding or encoding_of(path), errors="replace") as file:
         for line, text in enumerate(iter(partial(file.readline, MAX_FIELD_CHARS + 1), ""), 1):
             if len(text) > MAX_FIELD_CHARS:
                 raise IncompleteError(f"a line may have at most {MAX_FIELD_CHARS:,} characters", line)

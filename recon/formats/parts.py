@@ -1,6 +1,7 @@
 """From a file to its parts, and from parts to entries."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -11,19 +12,24 @@ from recon.model.statement import Statement
 
 
 def of(name: str, path: Path, reader: Format, expected: Expected) -> list[Part]:
-    """The file itself, or the members of a zip."""
+    """The file itself, or the members of a zip, as this format reads them."""
+    if path in expected.opened:
+        return list(expected.opened[path])
+    sent = as_sent(name, path, expected)
+    return sent if reader.reads_bytes else [decoded(part, expected) for part in sent]
 
-    def part(name: str, path: Path, archive: str | None) -> Part:
-        with naming(name):
-            if not reader.reads_bytes:
-                path = text.decoded(path, expected.dialect.encoding, expected.scratch)
-        return Part(name, path, archive)
 
+def as_sent(name: str, path: Path, expected: Expected) -> list[Part]:
     with naming(name):
         members = unpack.unzipped(path, expected.scratch)
     if members is None:
-        return [part(name, path, None)]
-    return [part(f"{name}/{member}", plain, name) for member, plain in members.items()]
+        return [Part(name, path)]
+    return [Part(f"{name}/{member}", plain, name) for member, plain in members.items()]
+
+
+def decoded(part: Part, expected: Expected) -> Part:
+    with naming(part.name):
+        return replace(part, path=text.decoded(part.path, expected.dialect.encoding, expected.scratch))
 
 
 def statements(part: Part, reader: Format, expected: Expected) -> list[Statement]:

@@ -13,6 +13,7 @@ from recon.model.errors import IncompleteError
 
 # The figures of an SF or RF record, and their places. Between them stand balances.
 FIGURES = {"gross credits": 2, "gross debits": 3, "fee credits": 4, "fee debits": 5, "rows": 18}
+_FEES = ("fee credits", "fee debits")
 
 Sums = Counter[tuple[str, str]]
 """By currency and figure, in the report's hundredths."""
@@ -93,8 +94,12 @@ class Footers:
         if span := self._span(_TOTALS[tag], tag):
             currency = record[1].upper()
             span.summed_up.add(currency)
-            for figure, place in FIGURES.items():
-                self._compare(f"{tag} gives {currency} {figure}", record[place], span.sums[currency, figure])
+            stated = {figure: record[place] for figure, place in FIGURES.items()}
+            # Public reports differ on which of the two comes first. The rows' own marks give the direction.
+            if [stated[figure] for figure in _FEES] == [str(span.sums[currency, f]) for f in _FEES[::-1]]:
+                stated = {figure: text for figure, text in stated.items() if figure not in _FEES}
+            for figure, text in stated.items():
+                self._compare(f"{tag} gives {currency} {figure}", text, span.sums[currency, figure])
 
     def _close(self, tag: str, count: str) -> None:
         if span := self._span(_COUNTS[tag], tag):

@@ -1,6 +1,5 @@
 """PayPal's settlement report (STL): one file or several, with a section for each account."""
 
-import csv
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -9,7 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
-from recon.formats import delimited, implied, paypal_rows, text
+from recon.formats import delimited, implied, paypal_rows
 from recon.formats.cells import Cells
 from recon.formats.contract import Expected, Part, naming
 from recon.formats.delimited import Header
@@ -32,8 +31,6 @@ COLUMNS = {
     "fee": "Fee Amount",
     "fee_currency": "Fee Currency",
 }
-# The merchant's own text, which may hold line breaks.
-FREE_TEXT = ("Invoice ID", "Custom Field")
 # In every currency, the yen included.
 DECIMALS = 2
 
@@ -102,54 +99,15 @@ def _column_names(path: Path) -> list[str]:
         cause = "the report has no column names (CH); it is cut, so fetch it again"
         raise IncompleteError(cause, delimited.count_lines(path, _opening(path)))
     names = [str(place) for place in range(max(len(header.names), max(_RECORD_PLACES) + 1))]
-    for name in (*COLUMNS.values(), *FREE_TEXT):
-        if found := header.find(name):
-            names[header.names.index(found)] = name
-        elif name in COLUMNS.values():
-            raise IncompleteError(f"the header has no column {name}", header.line)
+    for name in COLUMNS.values():
+        names[header.names.index(header.require(name))] = name
     return names
 
 
 def _read_cells(path: Path, names: list[str], expected: Expected) -> Iterator[Cells]:
     """Records of every type, whatever their width. The footers prove that no cell has shifted."""
-    opening = _opening(path)
-    text.check_line_lengths(path, opening.newline.encode())
-    records = pl.scan_csv(
-        path,
-        glob=False,
-        has_header=False,
-        skip_lines=opening.line - 1,
-        schema=dict.fromkeys(names, pl.String),
-        separator=opening.separator,
-        eol_char=opening.newline,
-        truncate_ragged_lines=True,
-        missing_columns="insert",
-    ).select(name for place, name in enumerate(names) if place in _RECORD_PLACES or not name.isdigit())
-    breaks = pl.sum_horizontal(
-        pl.col(name).str.count_matches(opening.newline, literal=True) for name in FREE_TEXT if name in names
-    )
-    line = opening.line
-    try:
-        for frame in records.collect_batches(chunk_size=delimited.BATCH_ROWS):
-            heights = frame.select(breaks + 1).to_series()
-            yield Cells(frame, heights.cum_sum() - heights + line, expected.dialect, opening.separator)
-            line += int(heights.sum())
-    except pl.exceptions.PolarsError:
-        _refuse_malformed(path, opening)
-        raise
-
-
-def _refuse_malformed(path: Path, opening: Header) -> None:
-    """Polars names no line in its errors."""
-    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-        records = csv.reader(file, delimiter=opening.separator, strict=True)
-        try:
-            for record in records:
-                if "\ufffd" in "".join(record):
-                    raise IncompleteError(text.NOT_UTF8, records.line_num)
-        except csv.Error as error:
-            cause = f"the quoting is broken ({error}); the file may be cut"
-            raise IncompleteError(cause, records.line_num) from error
+    read = [name for place, name in enumerate(names) if place in _RECORD_PLACES or not name.isdigit()]
+    return delimited.read_records(path, _opening(path), expected.dialect, names, read)
 
 
 def _entries(cells: Cells, names: list[str], footers: Footers, expected: Expected) -> pl.DataFrame:

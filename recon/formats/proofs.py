@@ -48,5 +48,11 @@ def is_account(account: str, *spellings: str) -> bool:
     return _bare(account) in map(_bare, spellings)
 
 
+def repeated(hashes: pl.Series) -> pl.Series:
+    """Those that occur more than once. Sorting takes less memory than counting."""
+    hashes = hashes.sort()
+    return hashes.filter(hashes == hashes.shift()).unique()
+
+
 def _bare(account: str) -> str:
     return "".join(account.split()).casefold()

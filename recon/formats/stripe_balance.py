@@ -1,6 +1,5 @@
 """Stripe's balance transactions as its API gives them: one a line, one alone, or a list reply."""
 
-import json
 import re
 from collections.abc import Iterator
 from itertools import islice
@@ -9,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from recon.formats import captured_json, implied, proofs, stripe_rows, text
+from recon.formats import captured_json, implied, json_lines, proofs, stripe_rows, text
 from recon.formats.cells import Cells
 from recon.formats.contract import Expected
 from recon.model.dialect import Dialect
@@ -56,31 +55,15 @@ def _transactions(path: Path) -> Iterator[tuple[int, Any]]:
 
 
 def _values(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-    if not re.match(r"\{[ \t]*[\r\n]", captured_json.head(path)):
+    if not re.match(r"\s*\{[ \t]*[\r\n]", text.head(path)):
         for first, block in text.whole_lines(path):
-            lines = enumerate(block.split(b"\n"), first)
-            yield from ((number, _parsed(line, number)) for number, line in lines if line.strip())
+            yield from json_lines.objects(block, first)
     elif path.stat().st_size <= MAX_DOCUMENT_BYTES:
-        yield 1, _parsed(path.read_bytes(), 1)
+        yield 1, json_lines.parse_object(path.read_bytes(), 1)
     else:
         raise IncompleteError(
             f"indented JSON may have {MAX_DOCUMENT_BYTES >> 20} MiB; write one row a line", 1
         )
-
-
-def _parsed(data: bytes, line: int) -> dict[str, Any]:
-    try:
-        value = json.loads(data.decode("utf-8-sig"), parse_int=str, parse_float=str)
-    except UnicodeDecodeError as error:
-        raise IncompleteError(text.NOT_UTF8, line) from error
-    except RecursionError as error:
-        raise IncompleteError("the JSON is nested too deeply", line) from error
-    except json.JSONDecodeError as error:
-        cause = f"this is not one whole JSON object ({error.msg}); the file may be cut"
-        raise IncompleteError(cause, line + error.lineno - 1) from error
-    if not isinstance(value, dict):
-        raise IncompleteError("each line must hold one JSON object", line)
-    return value
 
 
 def _fields(item: Any, dialect: Dialect) -> dict[str, str | None]:

@@ -1,5 +1,6 @@
 """Stripe's itemized balance reports, with whichever columns the user chose."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from datetime import timedelta
 from pathlib import Path
@@ -61,17 +62,42 @@ def _find(header: Header, name: str) -> str | None:
 
 def _batches(path: Path, header: Header, expected: Expected) -> Iterator[pl.DataFrame]:
     needed = REQUIRED + PRESENTMENT * any(map(header.find, PRESENTMENT))
-    names = {name: _find(header, name) or "" for name in needed}
-    for name, found in names.items():
-        if not found:
-            raise IncompleteError(f"the header has no column {name}; add it to the report", header.line)
+    names = {name: header.require(name) for name in needed}
+    captured_in_parts = _captured_in_parts(path, header, expected)
     for cells in delimited.read_cells(path, header, expected.dialect, quoting=True):
         currencies = cells.currencies(names["currency"])
         money = {names[name]: cells.money(names[name], currencies) for name in MONEY}
         rows = stripe_rows.settled(cells, names["reporting_category"], currencies, money).with_columns(
             **_ids(cells, header, expected), occurred_at=_instants(cells, header, expected)
         )
-        yield stripe_rows.presented(rows, *_presentment(cells, names, rows))
+        rows = stripe_rows.presented(rows, *_presentment(cells, names, rows))
+        if captured_in_parts:
+            is_part = (pl.col("kind") == "payment") & pl.col("source_id").is_in(captured_in_parts)
+            rows = rows.with_columns(pl.col("shares_source") | is_part.fill_null(False))
+        yield rows
+
+
+def _captured_in_parts(path: Path, header: Header, expected: Expected) -> list[str]:
+    """The charges that several balance transactions book. One that is listed twice stays a duplicate."""
+
+    def batches(*columns: str) -> Iterator[Cells]:
+        return delimited.read_cells(path, header, expected.dialect, quoting=True, columns=list(columns))
+
+    if not (source := header.find("source_id")):
+        return []
+    # Hashes keep this small, and in most reports no source repeats.
+    hashes = (cells.frame[source].drop_nulls().hash() for cells in batches(source))
+    repeated = proofs.repeated(pl.concat([pl.Series(dtype=pl.UInt64), *hashes]))
+    if repeated.is_empty():
+        return []
+    txn, category = header.require("balance_transaction_id"), header.require("reporting_category")
+    booked: dict[str, set[str]] = defaultdict(set)
+    for batch in batches(txn, category, source):
+        cells = batch.where(batch.frame[source].hash().is_in(repeated.implode()))
+        cells = cells.where(cells.among(category, stripe_rows.CATEGORIES["payment"]))
+        for charge, txn_id in zip(cells.text(source), cells.text(txn), strict=True):
+            booked[charge].add(txn_id)
+    return [charge for charge, txn_ids in booked.items() if charge and len(txn_ids) > 1]
 
 
 def _ids(cells: Cells, header: Header, expected: Expected) -> dict[str, pl.Expr]:

@@ -146,7 +146,7 @@ def _entries(cells: Cells, names: dict[Column, str], expected: Expected) -> pl.D
         cells.refuse(amount < 0, names["amount"], cause)
 
     columns: dict[str, pl.Series | pl.Expr] = {
-        c: cells.ids(names[c]) for c in (*IDS, "sub_account") if c in names
+        c: cells.exported_ids(names[c]) for c in (*IDS, "sub_account") if c in names
     }
     if "channel_txn_id" in columns:  # Many tables hold 0 until the channel has given an id.
         columns["channel_txn_id"] = pl.when(columns["channel_txn_id"] != "0").then(columns["channel_txn_id"])

@@ -21,15 +21,21 @@ _ENCODINGS = ["utf-8", "utf-16", "gb18030", "cp1252"]
 _BLOCK_BYTES = 1 << 18
 _BATCH_BYTES = 30 << 20
 _SAMPLE_WORDS = 300
+# Bytes beyond ASCII, each with the next, which may be its other half, among a few letters.
+_WORD = re.compile(rb"[A-Za-z]{0,12}(?:[\x80-\xff][0-~]?[A-Za-z]{0,12})+")
 _RECODED = ".recoded-from-"
+
+
+def encoding_of(path: Path) -> str:
+    return chardet.detect(_sample(path), include_encodings=_ENCODINGS)["encoding"] or "utf-8"
 
 
 def decoded(path: Path, encoding: str | None, scratch: Path) -> Path:
     """The file in UTF-8, which is the file itself unless it has to be recoded."""
     if unpack.begins(path, unpack.PARQUET, *unpack.WORKBOOKS):
         return path
-    encoding = encoding or chardet.detect(_sample(path), include_encodings=_ENCODINGS)["encoding"]
-    if encoding in (None, "utf-8"):
+    encoding = encoding or encoding_of(path)
+    if encoding == "utf-8":
         return path
     return _recoded(path, encoding, scratch / f"{uuid4().hex}{_RECODED}{encoding}", "utf-8")
 
@@ -40,6 +46,10 @@ def as_sent(path: Path) -> tuple[Path, str]:
     if not encoding or encoding.lower().startswith("utf"):
         return path, "utf-8"
     return _recoded(path, "utf-8", path.with_name(uuid4().hex), encoding), encoding
+
+
+def head(path: Path) -> str:
+    return unpack.head(path).decode("utf-8-sig", "replace")
 
 
 def blocks(path: Path) -> Iterator[bytes]:
@@ -74,8 +84,8 @@ def line_ends(block: bytes) -> NDArray[np.intp]:
 
 
 def newline_of(path: Path) -> bytes:
-    head = next(blocks(path), b"")
-    return b"\r" if b"\n" not in head and b"\r" in head else b"\n"
+    start = next(blocks(path), b"")
+    return b"\r" if b"\n" not in start and b"\r" in start else b"\n"
 
 
 def check_line_lengths(path: Path, newline: bytes = b"\n") -> None:
@@ -96,7 +106,7 @@ def check_line_lengths(path: Path, newline: bytes = b"\n") -> None:
 
 
 def _sample(path: Path) -> bytes:
-    """The first words beyond ASCII, however far down. Rows of digits would drown them."""
+    """The first words beyond ASCII, however far down. The digits around them would drown them."""
     start = 0
     for block in blocks(path):
         if not block.isascii():
@@ -107,8 +117,7 @@ def _sample(path: Path) -> bytes:
         block = file.read(_BLOCK_BYTES) + file.readline(_BLOCK_BYTES)
     if b"\0" in block[:1024]:  # Words cannot be told apart in two-byte text.
         return block[:1024]
-    lines = (line for line in block.splitlines() if not line.isascii())
-    words = (word for line in lines for word in re.split(rb'[\s,;"]', line) if not word.isascii())
+    words = (word[0] for word in _WORD.finditer(block))
     return b" ".join(dict.fromkeys(islice(words, _SAMPLE_WORDS)))
 
 

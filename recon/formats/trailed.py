@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from recon.formats import delimited
+from recon.formats import delimited, unpack
 from recon.formats.cells import Cells
 from recon.formats.delimited import Header
 from recon.model.dialect import Dialect
@@ -13,7 +13,7 @@ from recon.model.errors import IncompleteError
 def last_rows(path: Path, header: Header, count: int) -> list[list[str]]:
     """Without empty rows and empty cells, with which a spreadsheet pads them."""
     with path.open("rb") as file:
-        file.seek(max(0, path.stat().st_size - delimited.HEAD_BYTES))
+        file.seek(max(0, path.stat().st_size - unpack.HEAD_BYTES))
         lines = file.read().decode("utf-8", "replace").split(header.newline)
     filled = [line for line in lines if line.strip(f'{header.separator} \t\r\x1a"')]
     return [list(filter(None, delimited.split(line, header.separator))) for line in filled[-count:]]

@@ -58,7 +58,7 @@ class _File:
 
 
 def covers(path: Path, _expected: Expected) -> None:
-    if not _RECORD.match(_head(path)):
+    if not _RECORD.match(unpack.head(path)):
         raise IncompleteError("this is not a record of a UnionPay clearing file", 1)
 
 
@@ -81,14 +81,9 @@ def read_parts(parts: Sequence[Part], expected: Expected) -> Iterator[tuple[Part
             yield from ((file.part, batch) for batch in _read(file, expected))
 
 
-def _head(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(1024)
-
-
 def _identify(part: Part, expected: Expected) -> _File | None:
     """None for what holds no records: the reports in a zip, and its other lists while they are empty."""
-    name, head = _NAME.search(PurePosixPath(part.name).name), _head(part.path)
+    name, head = _NAME.search(PurePosixPath(part.name).name), unpack.head(part.path)
     if not head and not part.archive:
         raise IncompleteError("the file is empty; for a day without activity, supply the zip that it came in")
     if not name and part.archive and not _RECORD.match(head):

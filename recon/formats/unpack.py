@@ -1,7 +1,9 @@
 """Open gzip and zip files, within limits."""
 
+import errno
 import gzip
 import hashlib
+import lzma
 import shutil
 import zipfile
 import zlib
@@ -17,6 +19,7 @@ from recon.model.errors import IncompleteError
 MAX_UNPACK_RATIO = 200
 MAX_UNPACKED_BYTES = 128 << 30
 MAX_MEMBERS = 1000
+HEAD_BYTES = 64 * 1024
 PARQUET = b"PAR1"
 ZIP = b"PK\x03\x04"
 # An xlsx file is a zip. With a password it is, like an xls file, an OLE file.
@@ -25,9 +28,13 @@ _ALWAYS_ALLOWED_BYTES = 64 << 20
 _BLOCK_BYTES = 1 << 20
 
 
-def begins(path: Path, *signatures: bytes) -> bool:
+def head(path: Path, size_bytes: int = HEAD_BYTES) -> bytes:
     with path.open("rb") as file:
-        return file.read(max(map(len, signatures))).startswith(signatures)
+        return file.read(size_bytes)
+
+
+def begins(path: Path, *signatures: bytes) -> bool:
+    return head(path, max(map(len, signatures))).startswith(signatures)
 
 
 def gunzipped(path: Path, scratch: Path) -> Path:
@@ -74,7 +81,10 @@ def open_zip(packed: Path | IO[bytes], packed_bytes: int) -> Iterator[zipfile.Zi
             # No member is read past its stated size.
             _check_size(sum(member.file_size for member in listed), packed_bytes)
             yield archive
-    except (EOFError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
+    except (EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, RuntimeError, OSError) as error:
+        # Bad bzip2 data has no number, and an offset before the start is invalid. The rest is our disk.
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            raise
         raise IncompleteError(f"the zip is cut, damaged or locked ({error})") from error
 
 

@@ -53,9 +53,7 @@ def covers(path: Path, _expected: Expected) -> None:
 
 def read(path: Path, expected: Expected) -> Iterator[pl.DataFrame]:
     header = _header(path)
-    names = {field: header.find(name) or name for field, name in COLUMNS.items()}
-    if missing := [name for name in names.values() if name not in header.names]:
-        raise IncompleteError(f"the header has no column {missing[0]}", header.line)
+    names = {field: header.require(name) for field, name in COLUMNS.items()}
     summary = Summary.read(path, header, COUNT)
     found: dict[tuple[str, ...], Decimal] = {}
     for batch in _read_cells(path, header, expected.dialect, list(names.values())):

@@ -102,8 +102,7 @@ def _column_names(header: Header) -> dict[str, str]:
     names = {field: name for field, spellings in COLUMNS.items() if (name := header.find(*spellings))}
     has_refunds = any(field in names for field in REQUIRED_FOR_REFUNDS)
     for field in REQUIRED + REQUIRED_FOR_REFUNDS * has_refunds:
-        if field not in names:
-            raise IncompleteError(f"the header has no column {COLUMNS[field][0]}", header.line)
+        header.require(*COLUMNS[field])
     if header.names[0] != names["time"]:
         raise IncompleteError(f"the first column is not {names['time']}", header.line)
     return names

@@ -86,8 +86,10 @@ def _unlocked(path: Path, dialect: Dialect) -> bytes:
 
     try:
         office = msoffcrypto.OfficeFile(BytesIO(content))
-        if not office.is_encrypted():
-            return content
+        if office.format != "ooxml":
+            # The library gives its error cells as empty, and only in xlsx can they be found.
+            cause = "this is an old .xls workbook, in which an error would pass for an empty cell"
+            raise IncompleteError(f"{cause}; save it as .xlsx or CSV")
         if not dialect.password_env:
             cause = "the workbook has a password; name the environment variable that holds it"
             raise IncompleteError(f"{cause} with `password_env`")
@@ -104,7 +106,7 @@ def _unlocked(path: Path, dialect: Dialect) -> bytes:
 def _sheet(
     book: fastexcel.ExcelReader, content: bytes, name: str, is_header: Callable[[Header], bool]
 ) -> Sheet | None:
-    flaws = sheet_xml.flaws(content, name) if content.startswith(unpack.ZIP) else []
+    flaws = sheet_xml.flaws(content, name)
     loaded = _load(book, name, "string")
     texts = loaded.to_polars()
     for line, row in enumerate(texts.head(delimited.HEAD_LINES).rows(), 1):

@@ -8,7 +8,7 @@ from recon import formats
 from recon.capture.delivery import Arrival, Delivery
 from recon.capture.reading import Reading
 from recon.formats import parts, unpack
-from recon.formats.contract import Expected, naming
+from recon.formats.contract import Expected, Part, naming
 from recon.model.day import Total
 from recon.model.errors import IncompleteError, NotArrivedError
 from recon.store.entries import Tally
@@ -29,12 +29,17 @@ class Inspection:
 
 
 def inspect_file(path: Path, format_name: str | None, expected: Expected) -> Inspection:
-    try:
-        with naming(path.name):
-            format_name = format_name or _recognise(path, expected)
-    except IncompleteError as error:
-        return Inspection(None, str(error))
-    return inspect_delivery(Delivery(files=(Arrival(path.name, path),)), format_name, expected)
+    with TemporaryDirectory() as scratch:
+        name, expected = path.name, replace(expected, scratch=Path(scratch))
+        if not format_name:
+            try:
+                with naming(name):
+                    path = unpack.gunzipped(path, expected.scratch)
+                    format_name, opened = _recognise(parts.as_sent(name, path, expected), expected)
+            except IncompleteError as error:
+                return Inspection(None, str(error))
+            expected = replace(expected, opened={path: opened})
+        return inspect_delivery(Delivery(files=(Arrival(name, path),)), format_name, expected)
 
 
 def inspect_delivery(delivery: Delivery, format_name: str, expected: Expected) -> Inspection:
@@ -55,19 +60,20 @@ def inspect_delivery(delivery: Delivery, format_name: str, expected: Expected) -
         return Inspection(format_name, None, tally.totals(), reading.notes())
 
 
-def _recognise(path: Path, expected: Expected) -> str:
-    refusals = []
-    with TemporaryDirectory() as scratch:
-        expected = replace(expected, scratch=Path(scratch))
-        plain = unpack.gunzipped(path, expected.scratch)
-        # Every signature is in ASCII or in text that has to be decoded, so one unpacking serves all.
-        found = parts.of(path.name, plain, formats.load("table"), expected)
-        for name, part in ((name, part) for name in formats.names() for part in found):
+def _recognise(sent: list[Part], expected: Expected) -> tuple[str, list[Part]]:
+    """The format, and the parts as it reads them."""
+    try:
+        decoded, undecodable = [parts.decoded(part, expected) for part in sent], None
+    except IncompleteError as error:  # A format that reads bytes may still know it.
+        decoded, undecodable = [], error
+    for name in formats.names():
+        reader = formats.load(name)
+        for part in (opened := sent if reader.reads_bytes else decoded):
             try:
                 with naming(part.name):
-                    formats.load(name).covers(part.path, expected)
+                    reader.covers(part.path, expected)
             except IncompleteError as error:
-                refusals.append(error)
+                refusal = error
             else:
-                return name
-    raise IncompleteError(f"this is no format that Recon knows: {refusals[-1].cause}", refusals[-1].line)
+                return name, opened
+    raise undecodable or IncompleteError(f"this is no format that Recon knows: {refusal.cause}", refusal.line)

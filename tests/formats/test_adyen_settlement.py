@@ -192,3 +192,9 @@ def test_a_missing_column_is_named(report):
 
 def test_the_benchmarks_report_is_whole(tmp_path):
     assert len(read(generator.write(tmp_path, 3000), "line")) == 3000
+
+
+def test_a_line_break_in_a_column_that_is_not_read_still_counts(report):
+    titles = TITLES | {"metadata": "Metadata"}
+    path = report(SALE | {"metadata": '{\n"a": 1\n}'}, REFUND, payout("7.70"), titles=titles)
+    assert read(path, "line") == [(2,), (5,), (6,)]

@@ -7,7 +7,6 @@ import pytest
 from benchmarks.bills import mt940 as generator
 from recon.formats import banks, mt940
 from recon.formats.contract import Expected
-from recon.model.dialect import Dialect
 from recon.model.errors import IncompleteError
 
 GOLDEN = (Path(__file__).parent / "golden" / "mt940" / "two_pages.sta").read_text("utf-8")
@@ -148,21 +147,18 @@ def test_a_shared_file_gives_each_row_its_account(read):
     "content",
     [
         *(GOLDEN.encode(encoding, "replace") for encoding in ("utf-8-sig", "latin-1", "cp850", "gb18030")),
+        GOLDEN.encode("utf-16"),
         GOLDEN.encode().replace(b"Card fee", bytes(range(128, 256)) + "\u2028\x85\f".encode()),
         GOLDEN.replace("\n", "\r\n") + "\x1a",
         GOLDEN.replace("\n", "\r"),
         GOLDEN.replace(":20:", "\x01{1:F01BANKDEFF}{2:O940}{4::20:").replace("\n-", "\n-}\x03"),
         GOLDEN.replace("te?32", ":20:15 te?32"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_the_encoding_envelope_and_free_text_never_matter(read, statements, content):
     assert read(content) == read(GOLDEN)
     assert statements(content) == statements(GOLDEN)
-
-
-def test_utf16_is_read_once_it_is_named(read):
-    assert read(GOLDEN.encode("utf-16"), dialect=Dialect(encoding="utf-16")) == read(GOLDEN)
 
 
 def test_a_statement_cut_at_any_byte_is_refused(statements):

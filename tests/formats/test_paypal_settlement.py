@@ -192,3 +192,18 @@ def test_a_table_whose_row_begins_like_a_header_is_no_report(tmp_path):
 def test_a_time_has_its_own_offset_or_else_the_scopes_zone(read, written):
     text = REPORT.replace("2026/12/01 09:00:00 -0800", written)
     assert set(read(text, columns=["occurred_at"])) == {(datetime(2026, 12, 1, 17, tzinfo=UTC),)}
+
+
+def test_a_line_break_counts_in_any_column(read):
+    text = report([section(DAY.account).replace("USD,,,,,", 'USD,,,,,"a\nb"'), section(DAY.account)], 200)
+    assert read(text, columns=["line"]) == [(5,), (11,)]
+
+
+def test_a_footer_may_give_the_fee_debits_before_the_fee_credits(read):
+    swapped = REPORT.replace(",6,66,", ",66,6,").replace(",0,4300,", ",4300,0,")
+    assert swapped.count(",66,6,") == swapped.count(",4300,0,") == 2
+    assert read(swapped) == AS_ENTRIES
+
+
+def test_an_invoice_number_with_its_attempt_stays_as_written(read):
+    assert read(REPORT.replace("SO-2", "2444.0"), columns=["order_id"])[1] == ("2444.0",)

@@ -10,6 +10,7 @@ from recon.formats import delimited, stripe_report
 from recon.formats.contract import Expected
 from recon.model.dialect import Dialect
 from recon.model.errors import IncompleteError
+from tests.shop import pay
 
 DAY = Expected(date(2026, 12, 1))
 IDS = ("kind", "channel_txn_id", "alias_id", "order_id", "refund_id")
@@ -183,3 +184,44 @@ def test_a_release_is_noticed_wherever_the_files_blocks_end(read, monkeypatch):
             row("partial_capture_reversal", "-40.00", balance_transaction_id="t"),
         ]
         assert read(report(*rows), ["amount"]) == [(6000,), (0,)]
+
+
+@pytest.mark.parametrize("batch_rows", [1, 100])
+def test_several_captures_of_one_charge_go_by_their_own_ids(read, monkeypatch, batch_rows):
+    monkeypatch.setattr(delimited, "BATCH_ROWS", batch_rows)
+    twice, failed = row(source="ch_2"), row("charge_failure", "-12.30", "ch_2")
+    rows = row(gross="3.00"), twice, twice, failed, row(gross="7.00")
+    assert read(report(*rows), ["channel_txn_id", "alias_id"]) == [
+        ("txn_charge_3.00", "pi_1"),
+        *[("ch_2", "pi_1")] * 3,
+        ("txn_charge_7.00", "pi_1"),
+    ]
+
+
+@pytest.mark.parametrize(("known_as", "without"), [("pi_1", ()), ("ch_1", ["payment_intent_id"])])
+def test_a_record_of_each_capture_leaves_no_difference(shop, known_as, without):
+    shop.configure(bill_format="stripe_report", currency='"USD"', timezone="UTC")
+    shop.file("bill").write_text(report(row(gross="3.00"), row(gross="7.00"), without=without))
+    shop.write("local", [pay(known_as, "O1", part, id=part, currency="USD") for part in ("7", "3")])
+    shop.run(1)
+    assert (shop.open(), shop.sql("select count(*) from matches")) == ([], [(2,)])
+
+
+def test_an_order_number_with_its_attempt_stays_as_written(read):
+    assert read(report(row(**{"payment_metadata[order_id]": "1001.0"})), ["order_id"]) == [("1001.0",)]
+
+
+@pytest.mark.parametrize(
+    ("day", "first", "last", "next_first"),
+    [
+        (date(2026, 9, 19), "2026-09-18 22:42:00", "2026-09-19 21:59:59", "2026-09-19 22:00:00"),
+        (date(2026, 3, 29), "2026-03-28 23:00:00", "2026-03-29 21:59:59", "2026-03-29 22:00:00"),
+        (date(2026, 10, 25), "2026-10-24 22:00:00", "2026-10-25 22:59:59", "2026-10-25 23:00:00"),
+    ],
+    ids=["24 hours", "23 hours", "25 hours"],
+)
+def test_a_day_runs_from_the_scopes_midnight_to_the_next(read, day, first, last, next_first):
+    berlin = Expected(day, timezone="Europe/Berlin")
+    assert len(read(report(row(created_utc=first), row(created_utc=last)), expected=berlin)) == 2
+    with pytest.raises(IncompleteError, match="not the bill of"):
+        read(report(row(created_utc=next_first)), expected=berlin)

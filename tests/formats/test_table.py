@@ -250,3 +250,9 @@ def test_a_shared_export_needs_its_sub_account_column(read, tmp_path):
 def test_a_plain_date_stays_that_date_west_of_greenwich(read):
     [(at,)] = read("order_id,amount,occurred_at\nA,1,2026-08-03\n", ["occurred_at"], "America/New_York")
     assert at == datetime(2026, 8, 3, 4, tzinfo=UTC)
+
+
+@pytest.mark.parametrize("block_bytes", [16, 17, 18, 19, 20, 21, 22, 23])
+def test_a_break_inside_a_cell_counts_wherever_the_files_blocks_end(read, monkeypatch, block_bytes):
+    monkeypatch.setattr("recon.formats.text._BLOCK_BYTES", block_bytes)
+    assert read('order_id,amount\n"A\na",1\n"B",2\n', ["line"]) == [(2,), (4,)]

@@ -23,6 +23,13 @@ def test_what_windows_writes_in_the_west_is_not_taken_for_chinese(read, word):
     assert read(f"order_id,amount\n{word},1\n".encode("cp1252"), ["order_id"]) == [(word,)]
 
 
+@pytest.mark.parametrize("order", ["订单{}", "SO{}-退款", "iPhone-15-手机壳-{}"])
+def test_gbk_is_recognised_inside_long_numbers(read, order):
+    orders = [order.format(2026120100000 + 7919 * number) for number in range(200)]
+    content = "order_id,amount\n" + "".join(f"{order},1\n" for order in orders)
+    assert read(content.encode("gbk"), ["order_id"]) == [(order,) for order in orders]
+
+
 def test_gbk_is_recognised_under_megabytes_of_ascii(read):
     content = "order_id,amount\n" + f"{'A' * 100},1\n" * 30_000 + "订单一,2\n"
     assert read(content.encode("gbk"), ["order_id"])[-1] == ("订单一",)

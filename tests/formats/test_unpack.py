@@ -69,3 +69,8 @@ def test_a_zip_of_too_many_or_too_few_is_refused(unzip, members, cause):
 def test_a_cut_zip_is_refused(unzip):
     with pytest.raises(IncompleteError, match="cut"):
         unzip([("a", "1")], lambda zip_: zip_[:-10])
+
+
+def test_a_zip_that_has_lost_bytes_before_its_directory_is_refused(unzip):
+    with pytest.raises(IncompleteError, match="damaged"):
+        unzip([("a.csv", "order_id,amount\nA,1\n")], lambda packed: packed[:40] + packed[45:])

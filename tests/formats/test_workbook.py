@@ -1,5 +1,6 @@
 from datetime import UTC, datetime
 from io import BytesIO
+from pathlib import Path
 
 import pytest
 from msoffcrypto.format.ooxml import OOXMLFile
@@ -128,3 +129,8 @@ def test_a_cut_workbook_is_refused(read):
 def test_a_cell_in_the_far_corner_does_not_exhaust_memory(read):
     with pytest.raises(IncompleteError, match="at most 50,000,000 cells"):
         read(xlsx(at=(1_000_000, 16_000), orders=ORDERS))
+
+
+def test_an_old_workbook_is_refused_as_its_errors_would_pass_for_empty_cells(read):
+    with pytest.raises(IncompleteError, match=r"old \.xls workbook.*save it as \.xlsx"):
+        read((Path(__file__).parent / "old.xls").read_bytes())
