@@ -122,6 +122,17 @@ def read_records(
         raise
 
 
+def hashes(path: Path, header: Header, column: str) -> pl.Series:
+    """Of one column's filled cells, quickly. None of a malformed file, which `read_cells` refuses."""
+    text.check_line_lengths(path, header.newline.encode())
+    rows = _scan(path, header, new_columns=header.unique_names, infer_schema=False)
+    hashed = pl.selectors.by_name(column).drop_nulls().hash()
+    try:
+        return rows.select(hashed).collect(engine="streaming").to_series()
+    except pl.exceptions.PolarsError:
+        return pl.Series(dtype=pl.UInt64)
+
+
 def count_lines(path: Path, header: Header) -> int:
     newline, count, last = header.newline.encode(), 0, b""
     for last in text.blocks(path):

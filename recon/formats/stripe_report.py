@@ -79,20 +79,16 @@ def _batches(path: Path, header: Header, expected: Expected) -> Iterator[pl.Data
 
 def _captured_in_parts(path: Path, header: Header, expected: Expected) -> list[str]:
     """The charges that several balance transactions book. One that is listed twice stays a duplicate."""
-
-    def batches(*columns: str) -> Iterator[Cells]:
-        return delimited.read_cells(path, header, expected.dialect, quoting=True, columns=list(columns))
-
     if not (source := header.find("source_id")):
         return []
     # Hashes keep this small, and in most reports no source repeats.
-    hashes = (cells.frame[source].drop_nulls().hash() for cells in batches(source))
-    repeated = proofs.repeated(pl.concat([pl.Series(dtype=pl.UInt64), *hashes]))
+    repeated = proofs.repeated(delimited.hashes(path, header, source))
     if repeated.is_empty():
         return []
     txn, category = header.require("balance_transaction_id"), header.require("reporting_category")
+    columns = [txn, category, source]
     booked: dict[str, set[str]] = defaultdict(set)
-    for batch in batches(txn, category, source):
+    for batch in delimited.read_cells(path, header, expected.dialect, quoting=True, columns=columns):
         cells = batch.where(batch.frame[source].hash().is_in(repeated.implode()))
         cells = cells.where(cells.among(category, stripe_rows.CATEGORIES["payment"]))
         for charge, txn_id in zip(cells.text(source), cells.text(txn), strict=True):
