@@ -108,6 +108,12 @@ class Http:
         words = self.words(reply, *paths)
         return RefusedError(f"{self._name} refused the request (HTTP {reply.status}) {words}".strip())
 
+    def failure(self, reply: Reply, *paths: str) -> ReconError:
+        """For a reply that nobody has screened, and that settles nothing."""
+        if reply.may_pass:
+            return UnreachableError(f"{self._name}: it answered HTTP {reply.status}")
+        return self.refusal(reply, *paths)
+
     def call(self, build: Callable[[], Request], read: Callable[[Reply], T], target: Path | None = None) -> T:
         """Each attempt builds its request anew, as signatures and tokens grow old."""
         for attempt in range(1, ATTEMPTS + 1):

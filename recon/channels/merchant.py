@@ -95,6 +95,4 @@ def post_hook(
 def _expect(http: Http, reply: Reply, *statuses: int) -> Reply:
     if reply.status in statuses:
         return reply
-    if reply.may_pass:
-        raise TryAgainError(f"it answered HTTP {reply.status}")
-    raise http.refusal(reply, *_WORDS)
+    raise http.failure(reply, *_WORDS)

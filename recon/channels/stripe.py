@@ -1,5 +1,8 @@
-"""Stripe's balance transactions, newest first."""
+"""Stripe's balance transactions, newest first, and the query and refund of a payment."""
 
+import re
+from collections.abc import Iterator
+from decimal import Decimal
 from typing import Any
 
 from requests import Request
@@ -7,8 +10,11 @@ from requests import Request
 from recon.channels import documents
 from recon.channels.contract import Caller, Page
 from recon.channels.http import Http, Reply
+from recon.channels.payments import Outcome, Payment, Refund
+from recon.formats.stripe_rows import decimals
 from recon.model.api import StripeApi
 from recon.model.errors import RefusedError
+from recon.model.money import known_currency, to_major, to_minor
 from recon.model.window import Window
 
 NAME = "Stripe"
@@ -30,6 +36,9 @@ _ROW_FIELDS = (
     "exchange_rate",
 )
 _SOURCE_FIELDS = ("id", "object", "amount", "amount_captured", "currency")
+_PAYMENT_ID = re.compile(r"(?P<charge>(?:ch|py)_\w+)|(?P<payment_intent>pi_\w+)", re.ASCII)
+_ERROR = ("error.code", "error.message")
+_PASSING = ("idempotency_key_in_use", "lock_timeout", "rate_limit")
 
 
 class Client:
@@ -59,16 +68,123 @@ class Client:
     def records(self, body: bytes) -> list[tuple[str, dict[str, Any]]]:
         return [(row["id"], row) for row in documents.parse(body)["data"]]
 
-    def _page(self, reply: Reply, seconds: range) -> Page:
+    def payment(self, order_id: str | None, channel_txn_id: str | None) -> Payment:
+        """Stripe's search by metadata lags, so an order number alone proves nothing."""
+        if not (kind := _kind_of(channel_txn_id)):
+            return Payment(None)
+        expansion = {} if kind == "charge" else {"expand[]": "latest_charge"}
+        found = self._look_up(f"{kind}s/{channel_txn_id}", expansion)
+        if found is None:
+            return Payment(False)
+        if found.get("id") != channel_txn_id:
+            raise RefusedError(f"{NAME} answered about another payment")
+        charge = found if kind == "charge" else documents.find(found, "latest_charge")
+        if charge is None:
+            return Payment(False)
+        try:
+            return self._payment(charge)
+        except (KeyError, TypeError, ValueError, ArithmeticError):
+            raise RefusedError(f"{NAME}'s charge lacks a status, a known currency or whole amounts") from None
+
+    def refund(self, refund: Refund) -> Outcome:
+        if not (kind := _kind_of(refund.channel_txn_id)):
+            return Outcome("refused", detail=f"{NAME} refunds only a charge or a payment intent")
+        if (amount := self._on_the_wire(refund)) != int(amount):
+            return Outcome(
+                "refused", detail=f"{NAME} has fewer decimals for {refund.currency} than the amount"
+            )
+        # Stripe forgets a key after 24 hours, and would then refund again.
+        if earlier := self.find_refund(refund):
+            return earlier
+        form = {
+            kind: refund.channel_txn_id,
+            "amount": int(amount),
+            f"metadata[{self._settings.order_key}]": refund.order_id,
+            f"metadata[{self._settings.refund_key}]": refund.key,
+        }
+        headers = self._headers | {"Idempotency-Key": refund.key}
+        request = Request("POST", f"{self._settings.base_url}/v1/refunds", headers, data=form)
+        return self._http.once(request, lambda reply: self._refunded(reply, refund))
+
+    def find_refund(self, refund: Refund) -> Outcome | None:
+        outcomes = [self._outcome(row, refund) for row in self._refunds(refund) if self._has_key(row, refund)]
+        return min(outcomes, key=lambda outcome: outcome.state == "refused", default=None)
+
+    def _payment(self, charge: dict[str, Any]) -> Payment:
+        if charge["status"] not in ("succeeded", "failed"):
+            return Payment(None)
+        if charge["status"] == "failed" or not charge["captured"]:
+            return Payment(False)
+        currency = known_currency(str(charge["currency"]))
+        amount, refunded = (
+            to_minor(Decimal(charge[name]).scaleb(-decimals(self._settings, currency)), currency)
+            for name in ("amount_captured", "amount_refunded")
+        )
+        return Payment(True, amount, currency, None if charge["disputed"] else refunded)
+
+    def _on_the_wire(self, refund: Refund) -> Decimal:
+        return to_major(refund.amount, refund.currency).scaleb(decimals(self._settings, refund.currency))
+
+    def _refunds(self, refund: Refund) -> Iterator[dict[str, Any]]:
+        if not (kind := _kind_of(refund.channel_txn_id)):
+            return
+        cursors: list[str | None] = [None]
+        while True:
+            query = {kind: refund.channel_txn_id, "limit": PAGE_ROWS, "starting_after": cursors[-1]}
+            document = self._look_up("refunds", query)
+            if document is None and len(cursors) == 1:
+                return
+            rows, has_more = _listed(document, "refund")
+            yield from rows
+            if not has_more:
+                return
+            if rows[-1]["id"] in cursors:
+                raise RefusedError(f"{NAME} sent the same page of refunds twice")
+            cursors.append(rows[-1]["id"])
+
+    def _has_key(self, row: Any, refund: Refund) -> bool:
+        metadata = documents.find(row, "metadata")
+        return isinstance(metadata, dict) and metadata.get(self._settings.refund_key) == refund.key
+
+    def _refunded(self, reply: Reply, refund: Refund) -> Outcome:
+        if reply.status == 200:
+            return self._outcome(reply.json(), refund)
+        is_final = (
+            (reply.status in (400, 402) or _is_missing(reply))
+            and reply.text_at("error.type") in ("invalid_request_error", "card_error")
+            and reply.text_at("error.code") not in _PASSING
+            and reply.headers.get("Stripe-Should-Retry") != "true"
+        )
+        if not is_final:
+            raise self._http.failure(reply, *_ERROR)
+        return Outcome("refused", detail=self._http.words(reply, *_ERROR))
+
+    def _outcome(self, row: Any, refund: Refund) -> Outcome:
+        if not self._has_key(row, refund) or documents.count(row.get("amount")) != self._on_the_wire(refund):
+            raise RefusedError(f"{NAME} has another refund or amount under the key {refund.key}")
+        reference, status = documents.text(row.get("id")), self._http.quote(str(row.get("status")))
+        match status:
+            case "succeeded":
+                return Outcome("done", reference)
+            case "pending" | "requires_action":
+                return Outcome("accepted", reference, status)
+            case "failed" | "canceled":
+                return Outcome("refused", reference, status)
+        raise RefusedError(f"{NAME} has the refund as {status!r}; look it up in the dashboard")
+
+    def _look_up(self, path: str, query: dict[str, Any]) -> dict[str, Any] | None:
+        request = Request("GET", f"{self._settings.base_url}/v1/{path}", self._headers, params=query)
+        return self._http.call(lambda: request, lambda r: None if _is_missing(r) else self._document(r))
+
+    def _document(self, reply: Reply) -> dict[str, Any]:
         if reply.status != 200:
-            raise self._http.refusal(reply, "error.code", "error.message")
-        document = reply.json()
-        rows, has_more = documents.find(document, "data"), documents.find(document, "has_more")
-        if not isinstance(rows, list) or not isinstance(has_more, bool) or (has_more and not rows):
-            raise RefusedError(f"{NAME}'s reply is not a list with data and has_more")
+            raise self._http.refusal(reply, *_ERROR)
+        # What is no object has none of the fields that its reader demands.
+        return document if isinstance(document := reply.json(), dict) else {}
+
+    def _page(self, reply: Reply, seconds: range) -> Page:
+        rows, has_more = _listed(self._document(reply), "balance transaction")
         for row in rows:
-            if not isinstance(documents.find(row, "id"), str):
-                raise RefusedError(f"{NAME} sent a balance transaction without an id")
             if (documents.count(row.get("created")) or 0) not in seconds:
                 raise RefusedError(f"{NAME} sent {self._http.quote(row['id'])}, which is not of this day")
         stored = {"object": "list", "data": [self._row(row) for row in rows], "has_more": has_more}
@@ -88,3 +204,21 @@ class Client:
         return kept | {
             name: self._source(source[name], ("id", "object")) for name in _LINKS if name in source
         }
+
+
+def _kind_of(payment_id: str | None) -> str | None:
+    found = _PAYMENT_ID.fullmatch(payment_id or "")
+    return found.lastgroup if found else None
+
+
+def _is_missing(reply: Reply) -> bool:
+    return reply.status in (400, 404) and reply.text_at("error.code") == "resource_missing"
+
+
+def _listed(document: Any, noun: str) -> tuple[list[dict[str, Any]], bool]:
+    rows, has_more = documents.find(document, "data"), documents.find(document, "has_more")
+    if not isinstance(rows, list) or not isinstance(has_more, bool) or (has_more and not rows):
+        raise RefusedError(f"{NAME}'s reply is not a list with data and has_more")
+    if not all(isinstance(documents.find(row, "id"), str) for row in rows):
+        raise RefusedError(f"{NAME} sent a {noun} without an id")
+    return rows, has_more

@@ -67,7 +67,7 @@ class FakeShop(Fake):
     def _book_payment(self, body):
         """With nothing left to pay, it books the money a second time."""
         payments = self._where(order_id=body["order_id"], kind="payment")
-        unpaid = [r for status in ("pending", "failed") for r in payments if r.get("status") == status]
+        unpaid = [record for record in payments if record.get("status") == "pending"]
         named = [record for record in unpaid if record.get("channel_txn_id") == body["channel_txn_id"]]
         return self._succeed(named or unpaid, body)
 
