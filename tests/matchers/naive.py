@@ -147,24 +147,27 @@ class Model:
         bills, records = sides(self.free)
         quoting = [r for r in records if r.txn and any(b.alias == r.txn for b in bills)]
         taken = {r.txn for r in records if r not in quoting}
-        quoted = [
-            same[0] for same in by([b for b in bills if b.alias in {r.txn for r in quoting}], lambda b: b.txn)
-        ]
+        quoted = {
+            key: [same[0] for same in by([b for b in bills if key in (b.txn, b.alias)], lambda b: b.txn)]
+            for key in {r.txn for r in quoting}
+        }
         meant = {}
         for number, alike in enumerate((lambda r: r.refund, lambda r: (r.currency, r.amount), lambda r: 0)):
-            left = [b for b in quoted if b.txn not in taken | set(meant.values())]
-            left += [r for r in quoting if r not in meant]
-            for lot in by(left, lambda r: None if alike(r) is None else (r.alias or r.txn, alike(r))):  # noqa: B023
-                ours, theirs = sides(lot)
-                theirs.sort(key=lambda r: r.status != "succeeded")
-                if number < 2 or len(lot) == 2:
-                    meant |= {
-                        r: b.txn for b, r in zip(ours, theirs, strict=False) if not differ(b.refund, r.refund)
-                    }
+            spent = taken | set(meant.values())
+            for key, named in quoted.items():
+                left = [b for b in named if b.txn not in spent]
+                left += [r for r in quoting if r.txn == key and r not in meant]
+                for lot in by(left, lambda r: None if alike(r) is None else (alike(r),)):  # noqa: B023
+                    ours, theirs = sides(lot)
+                    ours.sort(key=lambda b: b.txn != key)
+                    theirs.sort(key=lambda r: r.status != "succeeded")
+                    if number < 2 or len(lot) == 2:
+                        pairs = zip(ours, theirs, strict=False)
+                        meant |= {r: b.txn for b, r in pairs if not differ(b.refund, r.refund)}
         for r in quoting:
-            billed = [b.txn for b in quoted if b.alias == r.txn]
+            billed = [b.txn for b in quoted[r.txn]]
             only = billed[0] if r.kind == "payment" and len(billed) == 1 else None
-            r.stated, r.txn = (r.txn,), meant.get(r, only)
+            r.stated, r.txn = (r.txn,), meant.get(r, r.txn if r.txn in billed else only)
 
     def by_channel_id(self):
         def fit(pair):

@@ -203,3 +203,17 @@ def test_one_order_with_thousands_of_rows_does_not_multiply(shop):
         [pay(f"T{n}", "O") for n in rows] + [A] * 3000, [idless(str(n), "O") for n in rows] + [A]
     )
     assert (day.result.figures.matched, day.result.figures.confirmed) == (3001, 2999)
+
+
+@pytest.mark.parametrize(
+    ("amounts", "expected"),
+    [
+        (["10.00"], [("duplicate_payment", "Y")]),
+        (["9.00"], [("amount_mismatch", "K"), ("duplicate_payment", "Y")]),
+        (["4.00", "10.00"], []),
+    ],
+)
+def test_a_row_keeps_its_own_id_though_that_is_another_rows_alias(shop, amounts, expected):
+    bill = [pay("K", "O"), pay("Y", "O", "4.00", alias_id="K")]
+    found = shop.reconcile(bill, [pay("K", "O", amount, id=f"L{amount}") for amount in amounts])
+    assert (found.status, shop.open("category, channel_txn_id")) == ("matched", expected)

@@ -1,4 +1,4 @@
 """The `channel` matcher: a channel's bill against the merchant's records."""
 
 # Raise this when the same entries and rules would give other outcomes.
-VERSION = 1
+VERSION = 2

@@ -9,11 +9,11 @@ select *, txn_key as quoted_key
 from free
 where side = 'local' and txn_key in (select alias_key from free where side = 'bill');
 
+-- One row's alias may be another's own id, as when a PayPal payment refers to an earlier one.
 create table quoted as
-select *, alias_key as quoted_key
-from free
-where side = 'bill' and alias_key in (select quoted_key from quoting)
-qualify row_number() over (partition by txn_key order by ref) = 1;
+from (select *, unnest([alias_key, txn_key]) as quoted_key from free where side = 'bill')
+where quoted_key in (select quoted_key from quoting)
+qualify row_number() over (partition by txn_key, quoted_key order by ref) = 1;
 
 create table meant (ref bigint, txn_key bigint);
 
@@ -28,7 +28,7 @@ create macro resolved(likeness) as table
 with numbered as (
     select
         *,
-        row_number() over (lot order by status <> 'succeeded', ref) as place,
+        row_number() over (lot order by status <> 'succeeded', txn_key <> quoted_key, ref) as place,
         count(*) over lot as size
     from (
         select *, case likeness when 'refund_id' then refund_id when 'amount' then concat(currency, amount) else '' end as alike
@@ -53,6 +53,9 @@ from (from quoting anti join meant using (ref) where kind in ('payment', 'credit
 join quoted b using (quoted_key)
 group by l.ref
 having count(*) = 1;
+
+insert into meant
+select ref, txn_key from quoting anti join meant using (ref) where txn_key in (select txn_key from quoted);
 
 update rows set txn_key = (select txn_key from meant where meant.ref = rows.ref)
 where ref in (select ref from quoting);

@@ -59,7 +59,7 @@ named as (
             when channel_txn_id is not null then 'channel:' || channel_txn_id
             when local_id is not null then 'local:' || local_id
             when order_id is not null then 'order:' || order_id
-            else concat('row:', business_date, ':', channel_amount, ':', local_amount)
+            else concat('row:', business_date, ':', channel_amount, ':', local_amount, ':' || alias_id)
         end as anchor
     from found
 )

@@ -9,7 +9,7 @@ with sides as (
     group by lead, side
 ),
 firsts as (
-    select sides.*, business_date, row_no, kind, status, stated_key as txn_key, id_key, order_key, occurred_at
+    select sides.*, business_date, row_no, kind, status, stated_key as txn_key, alias_id, id_key, order_key, occurred_at
     from sides
     join rows using (ref)
 )
@@ -31,7 +31,7 @@ select
                 when coalesce(b.txn_key, l.txn_key) is not null then ['channel', coalesce(b.txn_key, l.txn_key)::text]
                 when l.id_key is not null then ['local', l.id_key::text]
                 when coalesce(b.order_key, l.order_key) is not null then ['order', coalesce(b.order_key, l.order_key)::text]
-                else [coalesce(b.kind, l.kind), coalesce(b.business_date, l.business_date)::text, b.amount::text, l.amount::text]
+                else [coalesce(b.kind, l.kind), coalesce(b.business_date, l.business_date)::text, b.amount::text, l.amount::text, b.alias_id]
             end
         order by b.ref is null, l.status <> 'succeeded', lead
     ) as ordinal

@@ -2,7 +2,7 @@
 create table fetched as
 select *, row_number() over (
     order by business_date, occurred_at nulls last, id, channel_txn_id, order_id, refund_id,
-        amount, fee, status, currency, kind, side, row_no
+        amount, fee, status, currency, kind, side, alias_id, row_no
 ) as ref
 from (
     select t.*, kind, status, null as id, order_id, refund_id, channel_txn_id, alias_id,
