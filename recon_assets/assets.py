@@ -91,8 +91,7 @@ def day_assets(
                 for scope, dates in _work(context, run.workspace):
                     for business_date in dates:
                         stages.match(run, scope, business_date)
-                    stages.look_up(run, scope, dates)
-                    neighbours += stages.clear(run, scope)
+                    neighbours += stages.clear(run, scope, stages.look_up(run, scope, dates))
             views.refresh(run.control)
             days = _stored_days(context, run.workspace)
             if events.MATCHING in selected:

@@ -140,6 +140,10 @@ class Shop:
         return self
 
     @property
+    def text(self):
+        return (self.root / "recon.toml").read_text(encoding="utf-8")
+
+    @property
     def workspace(self):
         return Workspace.open(self.root)
 

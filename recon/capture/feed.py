@@ -9,6 +9,7 @@ import polars as pl
 
 from recon import formats
 from recon.formats.contract import Expected
+from recon.model.api import HttpSource
 from recon.model.day import dates
 from recon.model.digest import digest
 from recon.model.kinds import Side
@@ -71,6 +72,10 @@ class Feed:
         return None if self.platform else self.scope.sub_account
 
     @property
+    def token_env(self) -> str | None:
+        return self.scope.token_env if isinstance(self.source, HttpSource) and not self.platform else None
+
+    @property
     def is_void(self) -> bool:
         """Where each sub-merchant has a source of its own, no row is unclaimed."""
         return self.scope.is_unclaimed and not self.platform
@@ -90,21 +95,28 @@ class Feed:
     def is_shared(self) -> bool:
         return bool(self.platform) or len(self._siblings) > 1
 
+    @property
+    def server(self) -> str:
+        """Equal for the sources that one outage takes down together."""
+        return self.source.origin if isinstance(self.source, FileSource) else digest(self.source)
+
     @cached_property
     def key(self) -> str:
         """Equal for the scopes that can share a capture."""
         if self.is_void:
             return digest(None)
         settings = self.source.model_dump(exclude_defaults=True, exclude=_ACCESS)
-        whose = self.scope.account, self.sub_account, bool(self.platform)
+        whose = self.scope.account, self.sub_account, self.token_env, bool(self.platform)
         return digest(READER_VERSION, settings, whose, self.scope.timezone, self._default_currency)
+
+    @cached_property
+    def readers(self) -> list[Scope]:
+        return self.workspace.readers(self.scope, self.side)
 
     def dates(self, last: date) -> list[date]:
         """The days on which any scope reads this source."""
-        readers = self.platform.merchants if self.platform else self._siblings
-        end = max(reader.end or date.max for reader in readers)
-        # Rows that come after every sub-merchant has left are unclaimed, and must still be seen.
-        return dates(min(reader.start for reader in readers), last if self.platform else min(last, end))
+        end = max(reader.end or date.max for reader in self.readers)
+        return dates(min(reader.start for reader in self.readers), min(last, end))
 
     def window(self, day: date) -> Window:
         return Window(day, self.scope.timezone)

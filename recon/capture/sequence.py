@@ -1,9 +1,10 @@
 """Batches and bank statements. Their sequence, and not the calendar, proves that none is missing."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from datetime import date
+from datetime import date, timedelta
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -17,7 +18,7 @@ from recon.capture.folder import Folder
 from recon.capture.remote import Listed
 from recon.formats import parts, proofs, unpack
 from recon.formats.contract import naming
-from recon.model.day import dates
+from recon.model.day import RawFile, dates
 from recon.model.digest import digest
 from recon.model.errors import IncompleteError, NotArrivedError
 from recon.model.money import to_major
@@ -39,6 +40,10 @@ class Placed:
     @property
     def day(self) -> date:
         return self.filing.named_day or self.statement.closed_on
+
+    @property
+    def series(self) -> tuple[str, str | None]:
+        return self.statement.account, self.statement.currency
 
     @property
     def slot(self) -> tuple[object, ...]:
@@ -72,7 +77,7 @@ class Sequence:
         for placed in self._by_day.get(day, ()):
             picks[placed.filing] = (*picks.get(placed.filing, ()), placed.position)
         if not picks:
-            return nothing()
+            return nothing(self._doubt(day))
         lake, names = Lake(self.control.var), _distinct_names(picks)
         delivery = Delivery(
             stamps=(digest([(filing.raw.sha256, positions) for filing, positions in picks.items()]),),
@@ -85,16 +90,34 @@ class Sequence:
         """Only a later statement shows that a day had none."""
         if not self._latest:
             return f"no file matches {self.folder.source.path.format(date=day)}"
-        for account, latest in self._latest.items():
-            if latest.day < day:
+        lagging = [latest for latest in self._latest if latest.day < day]
+        gone = self.feed.platform.gone_by(day) if lagging and self.feed.platform else set()
+        for latest in lagging:
+            account = latest.statement.account
+            if account not in gone or len(lagging) == len(self._latest):
                 return (
                     f"{account} has nothing after {latest}; its next one will show whether this day has any"
                 )
         return None
 
+    def _doubt(self, day: date) -> str | None:
+        """Nothing shows that no statement came before the earliest, unless it opens its account."""
+        earliest = self._by_day[min(self._by_day)][0]
+        is_first = earliest.statement.number == 1 and not earliest.statement.opening
+        if is_first or earliest.day - day <= self._grace:
+            return None
+        return f"the statements before {earliest} have not arrived"
+
     @cached_property
-    def _latest(self) -> dict[str, Placed]:
-        return {p.statement.account: p for day in sorted(self._by_day) for p in self._by_day[day]}
+    def _grace(self) -> timedelta:
+        return timedelta(max(scope.longest_grace_days for scope in self.feed.readers))
+
+    @cached_property
+    def _latest(self) -> list[Placed]:
+        """Of each sequence that days wait for. One in a currency that no scope has may lie dormant."""
+        latest = {p.series: p for day in sorted(self._by_day) for p in self._by_day[day]}.values()
+        currencies = {None, *(scope.currency for scope in self.feed.readers)}
+        return [placed for placed in latest if placed.statement.currency in currencies] or list(latest)
 
     @cached_property
     def _by_day(self) -> dict[date, list[Placed]]:
@@ -108,7 +131,7 @@ class Sequence:
         """Each day on which a missing statement may have closed."""
         series = defaultdict(list)
         for placed in self._standing:
-            series[placed.statement.account, placed.statement.currency].append(placed)
+            series[placed.series].append(placed)
         gaps: dict[date, str] = {}
         for statements in series.values():
             for before, after in pairwise(sorted(statements, key=_place_in_sequence)):
@@ -127,7 +150,8 @@ class Sequence:
         standing = list(self._ours(self._present))
         slots = {placed.slot for placed in standing}
         for filing in reversed(gone):
-            if filing.raw.sha256 in accepted and (filing.raw.name, filing.named_day) not in reissued:
+            has_run = filing.is_inherited or filing.raw.sha256 in accepted
+            if has_run and (filing.raw.name, filing.named_day) not in reissued:
                 kept = [placed for placed in self._ours([filing]) if placed.slot not in slots]
                 standing += kept
                 slots.update(placed.slot for placed in kept)
@@ -157,7 +181,28 @@ class Sequence:
 
     @cached_property
     def _filings(self) -> list[Filing]:
-        return notes.read_filings(self.control, self.feed.key)
+        if not (known := notes.read_filings(self.control, self.feed.key)):
+            known = [self._read(filing) for filing in self._inherited()]
+            notes.save_filings(self.control, self.feed.key, known)
+        return known
+
+    def _inherited(self) -> list[Filing]:
+        """New settings begin with the files of the days that have run, which may have left the folder."""
+        feed, pattern = self.feed, self.folder.source.path
+        found: dict[str, Filing] = {}
+        days = self.control.days([scope.key for scope in feed.readers])
+        for day in sorted(days, key=lambda day: day.business_date):
+            snapshot = day.snapshots.get(feed.side)
+            for raw in snapshot.files if snapshot and snapshot.verdict == "complete" else ():
+                name = re.sub(rf" \({raw.sha256[:8]}\)$", "", raw.name)
+                if raw.sha256 not in found and folder.would_find(pattern, day.business_date, name):
+                    found[raw.sha256] = Filing(
+                        stamp=raw.sha256,
+                        raw=raw.but(name=name),
+                        named_day=day.business_date if is_dated(pattern) else None,
+                        is_inherited=True,
+                    )
+        return list(found.values())
 
     @cached_property
     def _present(self) -> list[Filing]:
@@ -171,19 +216,24 @@ class Sequence:
 
     def _file(self, file: Listed, named_day: date | None) -> Filing:
         lake, shelf = Lake(self.control.var), self.folder.shelf
-        with TemporaryDirectory(dir=self.control.var / "locks") as scratch:
+        with self._scratch() as scratch:
             raw = lake.archive(shelf.take(file, Path(scratch)).path, file.path, Path(scratch))
-            filing = Filing(stamp=folder.stamp(file), raw=raw, named_day=named_day)
-            try:
-                filing = filing.but(
-                    statements=self._statements(file.path, lake.raw(raw.sha256), Path(scratch))
-                )
-            except IncompleteError as error:
-                filing = filing.but(error=str(error))
-        notes.save_filing(self.control, self.feed.key, filing)
+        filing = self._read(Filing(stamp=folder.stamp(file), raw=raw, named_day=named_day))
+        notes.save_filings(self.control, self.feed.key, [filing])
         return filing
 
-    def _statements(self, name: str, path: Path, scratch: Path) -> tuple[Statement, ...]:
+    def _read(self, filing: Filing) -> Filing:
+        with self._scratch() as scratch:
+            try:
+                return filing.but(statements=self._statements(filing.raw, Path(scratch)))
+            except IncompleteError as error:
+                return filing.but(error=str(error))
+
+    def _scratch(self) -> TemporaryDirectory[str]:
+        return TemporaryDirectory(dir=self.control.var / "locks")
+
+    def _statements(self, raw: RawFile, scratch: Path) -> tuple[Statement, ...]:
+        name, path = raw.name, Lake(self.control.var).raw(raw.sha256)
         reader, expected = (
             formats.load(self.folder.source.format),
             replace(self.feed.expected(None), scratch=scratch),

@@ -1,12 +1,13 @@
 """A scope's own rows of a snapshot that it may share with other currencies and sub-merchants."""
 
 from datetime import date
-from itertools import chain
+from itertools import chain, permutations
 
 import polars as pl
 
 from recon.capture.feed import Feed
-from recon.model.day import Entries
+from recon.model.day import Entries, Snapshot
+from recon.model.kinds import Side
 from recon.store import entries, parquet
 from recon.store.lake import Lake
 
@@ -15,13 +16,24 @@ def of(lake: Lake, feed: Feed, day: date, captured: Entries) -> Entries:
     claim = feed.claim(day)
     if not feed.platform and all(claim.currencies.has(total.currency) for total in captured.totals):
         return captured
-    ours = claim.rows
-    marks, is_inverted = claim.sub_accounts
-    if feed.platform and not is_inverted and "" not in marks:
-        # The file is sorted by sub-account, and this form lets Polars skip the others' row groups.
-        ours &= pl.any_horizontal(False, *(pl.col("sub_account") == mark for mark in marks))
+    ours = _ours(feed, day)
     rows = parquet.scan(lake, captured.path).filter(ours)
     return entries.write(lake, day, feed.side, entries.files_of(lake, captured, ours), rows.collect_batches())
+
+
+def with_own_totals(
+    lake: Lake, feeds: list[Feed], day: date, snapshots: dict[Side, Snapshot]
+) -> dict[Side, Snapshot]:
+    """Other sub-merchants' rows say nothing of what one's own source should have."""
+    result = dict(snapshots)
+    for shared, own in permutations(feeds):
+        captured, alone = snapshots[shared.side].entries, snapshots[own.side]
+        if captured and shared.platform and not own.platform and (alone.doubt or alone.covers is not None):
+            tally = entries.Tally()
+            for batch in parquet.scan(lake, captured.path).filter(_ours(shared, day)).collect_batches():
+                tally.add(batch)
+            result[shared.side] = snapshots[shared.side].but(own_totals=tally.totals())
+    return result
 
 
 def with_lookups(lake: Lake, day: date, own: Entries, found: Entries) -> Entries:
@@ -29,3 +41,12 @@ def with_lookups(lake: Lake, day: date, own: Entries, found: Entries) -> Entries
     files = [*entries.files_of(lake, own), *entries.files_of(lake, found)]
     batches = chain.from_iterable(parquet.scan(lake, part.path).collect_batches() for part in (own, found))
     return entries.write(lake, day, "local", files, batches)
+
+
+def _ours(feed: Feed, day: date) -> pl.Expr:
+    claim = feed.claim(day)
+    marks, is_inverted = claim.sub_accounts
+    if feed.platform and not is_inverted and "" not in marks:
+        # The file is sorted by sub-account, and this form lets Polars skip the others' row groups.
+        return claim.rows & pl.any_horizontal(False, *(pl.col("sub_account") == mark for mark in marks))
+    return claim.rows

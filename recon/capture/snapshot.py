@@ -8,6 +8,7 @@ from datetime import date
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from recon import formats
 from recon.capture import folder, transports
 from recon.capture.delivery import Arrival, Delivery, Errand, Sighting
 from recon.capture.feed import Feed
@@ -17,6 +18,9 @@ from recon.model.errors import IncompleteError, NotArrivedError, RefusedError, U
 from recon.model.progress import Progress
 from recon.model.source import FileSource
 from recon.store.run import Lease, Run
+
+# One sub-merchant's source may fail alone. When this many do in a row, their server is down.
+SILENT_SOURCES = 3
 
 log = logging.getLogger("recon")
 
@@ -47,36 +51,58 @@ class Capture:
             latest = run.control.latest_snapshot(feed.key, self.day)
             if feed.is_live and latest and latest.asked_at and latest.asked_at > run.requested_at:
                 return latest  # Read for another scope, or by another worker, since this run was asked for.
-            try:
-                sighting = self._look()
-            except (NotArrivedError, RefusedError) as error:
-                return self._kept(latest, error) or self._reread(previous, error) or self._failed(error)
-            except IncompleteError as error:
-                return self._failed(error)
-            if latest and sighting.is_exact and has_read(feed, latest, sighting.stamps):
-                return latest
-            try:
-                return self._fetched(sighting, latest, lease)
-            except (NotArrivedError, IncompleteError) as error:
-                self._note_outage(error)
-                # Where the look has shown new content, the old is no longer the truth.
-                is_outage = isinstance(error, NotArrivedError | RefusedError) and not sighting.is_exact
-                return (is_outage and self._kept(latest, error)) or self._failed(error)
+            if not (feed.is_live and feed.is_shared):
+                return self._ask(latest, previous, lease)
+            if (feed.key, self.day) not in run.answers:
+                run.answers[feed.key, self.day] = self._ask(latest, previous, lease)
+            return run.answers[feed.key, self.day]
+
+    def _ask(self, latest: Snapshot | None, previous: Snapshot | None, lease: Lease | None) -> Snapshot:
+        try:
+            sighting = self._look()
+        except (NotArrivedError, RefusedError) as error:
+            return self._kept(latest, error) or self._reread(previous, error) or self._failed(error)
+        except IncompleteError as error:
+            return self._failed(error)
+        if latest and sighting.is_exact and has_read(self.feed, latest, sighting.stamps):
+            self._note_answer()
+            return latest
+        try:
+            snapshot = self._fetched(sighting, latest, lease)
+        except (NotArrivedError, IncompleteError) as error:
+            self._note_failure(error)
+            # Where the look has shown new content, the old is no longer the truth.
+            is_outage = isinstance(error, NotArrivedError | RefusedError) and not sighting.is_exact
+            return (is_outage and self._kept(latest, error)) or self._failed(error)
+        self._note_answer()
+        return snapshot
 
     def _look(self) -> Sighting:
         run, feed = self.run, self.feed
-        if outage := run.outages.get(feed.key):
-            raise UnreachableError(outage)
+        if outage := run.outages.get(feed.key) or run.outages.get(feed.server):
+            raise type(outage)(str(outage))
         try:
             return run.keep(feed.key, lambda: transports.connect(feed, run.control, run.clock)).look(self.day)
-        except UnreachableError as error:
-            self._note_outage(error)
+        except (NotArrivedError, IncompleteError) as error:
+            self._note_failure(error)
+            if isinstance(error, RefusedError) and not feed.is_live:
+                run.outages[feed.key] = error  # One listing serves all days, and failed logins lock accounts.
             raise
 
-    def _note_outage(self, error: Exception) -> None:
-        """A server that is down costs a run one timeout, and not one for every day and scope."""
-        if isinstance(error, UnreachableError):
-            self.run.outages[self.feed.key] = f"{error} (on {self.day}, so no other day was tried)"
+    def _note_answer(self) -> None:
+        self.run.silences[self.feed.server] = 0
+
+    def _note_failure(self, error: Exception) -> None:
+        """A server that is down costs a run a few timeouts, and not one for every day and scope."""
+        run, feed = self.run, self.feed
+        if not isinstance(error, UnreachableError):
+            self._note_answer()
+            return
+        run.outages[feed.key] = UnreachableError(f"{error} (on {self.day}, so no other day was tried)")
+        run.silences[feed.server] += 1
+        if run.silences[feed.server] >= SILENT_SOURCES:
+            cause = f"{error} (for {feed.scope.key} and others, so this scope was not tried)"
+            run.outages[feed.server] = UnreachableError(cause)
 
     def _fetched(self, sighting: Sighting, latest: Snapshot | None, lease: Lease | None) -> Snapshot:
         with TemporaryDirectory(dir=self.run.scratch) as scratch:
@@ -110,6 +136,7 @@ class Capture:
         if (
             not (previous and previous.files and isinstance(source, FileSource))
             or type(error) is not NotArrivedError
+            or formats.is_serial(source.format)  # Its files hold other days too, and it inherits them itself.
         ):
             return None
         if not all(folder.would_find(source.path, self.day, raw.name) for raw in previous.files):

@@ -29,8 +29,7 @@ def connect(feed: Feed, control: Control, clock: Clock) -> Iterator[Transport]:
         elif isinstance(source, SqlSource):
             yield Query(feed, source, clock)
         else:
-            token_env = None if feed.platform else scope.token_env
-            caller = Caller(feed.workspace.root, clock, scope.account, feed.sub_account, token_env)
+            caller = Caller(feed.workspace.root, clock, scope.account, feed.sub_account, feed.token_env)
             api = stack.enter_context(channels.connect(source, caller))
             yield (
                 Bills(feed, source, clock, api)

@@ -41,12 +41,13 @@ def uncovered_kinds(snapshots: Mapping[Side, Snapshot]) -> tuple[Kind, ...]:
 def _awaited(day: Day, side: Side, other: Side) -> str | None:
     """A bill of payments alone is no evidence that there were no refunds."""
     covers, doubt = day.snapshots[side].covers, day.snapshots[side].doubt
+    own, entries = day.snapshots[other].own_totals, day.snapshots[other].entries
     witnesses = {
-        f"the {other} side": day.snapshots[other].entries,
-        "its earlier version": day.matching.entries[side] if day.matching else None,
+        f"the {other} side": entries.totals if entries and own is None else own,
+        "its earlier version": day.matching.entries[side].totals if day.matching else None,
     }
-    for witness, entries in witnesses.items():
-        for total in entries.totals if entries else ():
+    for witness, totals in witnesses.items():
+        for total in totals or ():
             if doubt and total.status == "succeeded":
                 return f"{side}: {doubt}, and {witness} has succeeded rows"
             if covers is not None and total.status == "succeeded" and total.kind not in covers + TOTALLED:

@@ -77,6 +77,8 @@ class Snapshot(Record):
     """Set when the files speak of some kinds only."""
     doubt: str | None = None
     """Set on an empty snapshot when the channel's reply could also mean that the bill is not ready."""
+    own_totals: tuple[Total, ...] | None = None
+    """Of a platform's shared rows, the sub-merchant's. Set where they bear on its own source's verdict."""
     read_at: datetime | None = None
     """When a live source gave these rows."""
     asked_at: datetime | None = None

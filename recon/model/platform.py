@@ -33,13 +33,20 @@ class Platform:
     def scopes(self, block: Scope) -> list[Scope]:
         """`block` has the settings that all share. It becomes the scope of the unclaimed rows."""
         own = [block.model_copy(update=dict(merchant)) for merchant in self.merchants]
-        rest = block.model_copy(update={"start": min(merchant.start for merchant in self.merchants)})
+        start = min(merchant.start for merchant in self.merchants)
+        end = block.end and max(merchant.end or block.end for merchant in (block, *self.merchants))
+        rest = block.model_copy(update={"start": start, "end": end})
         return [*own, rest] if self.shared else own
 
     def marks(self, merchant: Merchant) -> set[str]:
         """What a merchant's rows may give as their sub-account. The platform's own rows give none."""
         is_platform = merchant.sub_account == self.account
         return {merchant.merchant, merchant.sub_account or merchant.merchant, *([""] if is_platform else [])}
+
+    def gone_by(self, day: date) -> set[str]:
+        """The marks whose every merchant has left before this day."""
+        staying = {mark for m in self.merchants if day <= (m.end or date.max) for mark in self.marks(m)}
+        return {mark for merchant in self.merchants for mark in self.marks(merchant)} - staying
 
     def _check(self) -> None:
         holders: dict[str, list[Merchant]] = {}

@@ -53,6 +53,4 @@ def _round(
             stages.match(run, scope, business_date, again=rematch)
         advance(1)
     with progress(f"clearing {scope.key}", None):
-        if not rematch:
-            stages.look_up(run, scope, dates)
-        stages.clear(run, scope)
+        stages.clear(run, scope, None if rematch else stages.look_up(run, scope, dates))

@@ -43,8 +43,10 @@ def capture(run: Run, scope: Scope, business_date: date, progress: Progress = si
                 day.snapshots.get(feed.side)
             )
 
+        feeds = _feeds(run, scope)
         with ThreadPoolExecutor() as pool:
-            snapshots = dict(zip(SIDES, pool.map(capture_side, _feeds(run, scope)), strict=True))
+            snapshots = dict(zip(SIDES, pool.map(capture_side, feeds), strict=True))
+        snapshots = share.with_own_totals(run.lake, feeds, business_date, snapshots)
         if snapshots == day.snapshots:
             return day
         return run.change_day(lease, day, lambda now: verdict.judged(now, snapshots))
@@ -77,29 +79,35 @@ def match(run: Run, scope: Scope, business_date: date, *, again: bool = False) -
         )
 
 
-def look_up(run: Run, scope: Scope, asked: Collection[date] = ()) -> None:
+def look_up(run: Run, scope: Scope, asked: Collection[date] = ()) -> set[date] | None:
     """Where the records are in a database, ask it about the leftovers that clearing could confirm.
 
     Those are the leftovers of the days that were `asked` for, of dirty days, and of their pending neighbours.
+    Returns those days, or None if there is no database to ask.
     """
     feed = Feed(run.workspace, scope, "local")
     if feed.is_void or not isinstance(feed.source, SqlSource):
-        return
+        return None
     dirty = [day.business_date for day in run.control.dirty_days(scope.key)]
     neighbours = (run.control.day(scope.key, near) for near in around(dirty, scope.longest_grace_days))
     pending = [day.business_date for day in neighbours if day.result and day.result.figures.pending]
-    for business_date in sorted({*asked, *dirty, *pending}):
+    covered = {*asked, *dirty, *pending}
+    for business_date in sorted(covered):
         if _look_up_day(run, feed, feed.source, business_date):
             match(run, scope, business_date)
+    return covered
 
 
-def clear(run: Run, scope: Scope) -> list[Day]:
-    """Finish the scope's dirty days, whichever run left them. Returns every day that changed."""
+def clear(run: Run, scope: Scope, looked_up: Collection[date] | None = None) -> list[Day]:
+    """Finish the scope's dirty days, whichever run left them. Returns every day that changed.
+
+    A day that is not among those `looked_up` is left to the worker that has matched it since.
+    """
     published: dict[date, Day] = {}
-    while run.control.dirty_days(scope.key, limit=1):
+    while run.control.dirty_days(scope.key, 1, looked_up):
         with run.lease(f"clear {scope.key}") as lease:
             generation = run.control.generations()[scope.key]
-            if changed := _next_round(run.control.dirty_days(scope.key, limit=DAYS_PER_ROUND)):
+            if changed := _next_round(run.control.dirty_days(scope.key, DAYS_PER_ROUND, looked_up)):
                 calendar = Calendar(run.control, run.lake, scope, changed)
                 with run.lake.attempt("results", changed[0].business_date) as folder:
                     cleared = Round(calendar, folder, run.scratch).clear()

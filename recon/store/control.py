@@ -1,7 +1,7 @@
 """Read the control database, which is the truth about every day."""
 
 from collections.abc import Collection
-from datetime import date
+from datetime import date, datetime
 from pathlib import Path
 
 from sqlalchemy import ColumnElement, select
@@ -38,8 +38,18 @@ class Control:
         )
         return self._days(_days.scope == scope, _days.business_date.in_(latest.correlate(None)))
 
-    def dirty_days(self, scope: str, limit: int | None = None) -> list[Day]:
-        return self._days(_days.dirty.is_(True), _days.scope == scope, limit=limit)
+    def dirty_days(
+        self, scope: str, limit: int | None = None, among: Collection[date] | None = None
+    ) -> list[Day]:
+        named = [] if among is None else [_days.business_date.in_(among)]
+        return self._days(_days.dirty.is_(True), _days.scope == scope, *named, limit=limit)
+
+    def is_tended(self, day: Day, since: datetime) -> bool:
+        """Whether the run that last changed the day has been heard from since then."""
+        ours = _days.scope == day.scope, _days.business_date == day.business_date
+        query = select(_days.run_id).join(schema.runs).where(*ours, schema.runs.c.heartbeat_at >= since)
+        with self.engine.connect() as connection:
+            return bool(connection.scalar(query))
 
     def dirty_scopes(self) -> list[str]:
         with self.engine.connect() as connection:

@@ -1,5 +1,6 @@
 """What looking at sources has shown. These decide nothing about a day, and need no lease."""
 
+from collections.abc import Iterable
 from datetime import date, datetime
 
 from sqlalchemy import select
@@ -37,6 +38,8 @@ class Filing(Record):
     named_day: date | None
     statements: tuple[Statement, ...] = ()
     error: str | None = None
+    is_inherited: bool = False
+    """It was part of a complete day under earlier settings, and was read again from the archive."""
 
 
 def read_polls(control: Control) -> dict[str, Poll]:
@@ -55,11 +58,11 @@ def read_filings(control: Control, source: str) -> list[Filing]:
         return [Filing.model_validate_json(record) for record in connection.scalars(query)]
 
 
-def save_filing(control: Control, source: str, filing: Filing) -> None:
+def save_filings(control: Control, source: str, new: Iterable[Filing]) -> None:
     with control.writer.begin() as connection:
-        upsert(
-            connection, filings, {"source": source, "stamp": filing.stamp}, record=filing.model_dump_json()
-        )
+        for filing in new:
+            key = {"source": source, "stamp": filing.stamp}
+            upsert(connection, filings, key, record=filing.model_dump_json())
 
 
 def ever_accepted(control: Control, source: str) -> set[str]:

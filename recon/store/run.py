@@ -6,6 +6,7 @@ carries a fencing number that every publish checks.
 
 import shutil
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -20,7 +21,7 @@ from sqlalchemy import Connection, insert, select, update
 from sqlalchemy.exc import OperationalError
 
 from recon.model.day import Day, Snapshot
-from recon.model.errors import LeaseLostError
+from recon.model.errors import LeaseLostError, ReconError
 from recon.store.control import Control
 from recon.store.database import upsert
 from recon.store.lake import Lake
@@ -29,6 +30,7 @@ from recon.store.workspace import Workspace
 
 HEARTBEAT = timedelta(seconds=10)
 MISSED_HEARTBEATS = 12
+KEPT_CONNECTIONS = 8
 _POLL_SECONDS = 0.1
 
 T = TypeVar("T")
@@ -56,10 +58,14 @@ class Run:
         self._writer = self.control.writer
         self.requested_at = clock()
         """What a live source has said since then need not be asked again."""
-        self.outages: dict[str, str] = {}
-        """By source, why it could not be reached."""
-        self._kept: dict[str, Any] = {}
-        self._keeping, self._resources = Lock(), ExitStack()
+        self.answers: dict[tuple[str, date], Snapshot] = {}
+        """What each shared live source has said of a day, for its other scopes."""
+        self.outages: dict[str, ReconError] = {}
+        """By source or server, why it is not asked again."""
+        self.silences = Counter[str]()
+        """By server, how many of its sources in a row could not be reached."""
+        self._kept: dict[str, tuple[Any, ExitStack]] = {}
+        self._keeping = Lock()
 
     @classmethod
     @contextmanager
@@ -77,7 +83,7 @@ class Run:
                 )
             stack.callback(stopped.set)
             Thread(target=run._beat, args=[stopped], daemon=True).start()
-            stack.enter_context(run._resources)
+            stack.callback(run._close_all_but, 0)
             run._bury_dead_runs()
             try:
                 yield run
@@ -98,11 +104,14 @@ class Run:
                 connection.execute(update(leases).filter_by(name=name, fence=lease.fence).values(run_id=None))
 
     def keep(self, name: str, opener: Callable[[], AbstractContextManager[T]]) -> T:
-        """Open a connection on first use, and close it when the run ends."""
+        """Open a connection on first use, and close it when the run ends or has moved on to many others."""
         with self._keeping:
-            if name not in self._kept:
-                self._kept[name] = self._resources.enter_context(opener())
-            return cast("T", self._kept[name])
+            if not (kept := self._kept.pop(name, None)):
+                self._close_all_but(KEPT_CONNECTIONS - 1)
+                closer = ExitStack()
+                kept = closer.enter_context(opener()), closer
+            self._kept[name] = kept
+            return cast("T", kept[0])
 
     def add_snapshot(self, lease: Lease | None, snapshot: Snapshot, business_date: date) -> None:
         values = {
@@ -140,6 +149,10 @@ class Run:
             if connection.scalar(select(leases.c.fence).filter_by(name=lease.name)) != lease.fence:
                 raise LeaseLostError(f"another run took over {lease.name} while this one was silent")
             yield connection
+
+    def _close_all_but(self, newest: int) -> None:
+        while len(self._kept) > newest:
+            self._kept.pop(next(iter(self._kept)))[1].close()
 
     def _write_days(self, connection: Connection, scope: str, changed: Sequence[Day]) -> None:
         generation = _generation(connection, scope) + 1

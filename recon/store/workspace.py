@@ -4,11 +4,13 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 
+from recon.model.api import HttpSource
+from recon.model.digest import digest
 from recon.model.errors import UsageError
-from recon.model.kinds import Side
+from recon.model.kinds import SIDES, Side
 from recon.model.platform import Platform
 from recon.model.scope import Scope
 from recon.store import config
@@ -55,7 +57,29 @@ class Workspace:
     def sharing(self, scope: Scope, side: Side) -> list[Scope]:
         """The merchant's currencies that read this same source, in the order of recon.toml."""
         siblings = self._accounts[scope.merchant, scope.channel]
-        return [other for other in siblings if other.source(side) == scope.source(side)]
+        alike = [other for other in siblings if other.source(side) == scope.source(side)]
+        if isinstance(scope.source(side), HttpSource):  # An API answers for whoever asks.
+            return [other for other in alike if self._whose(other, side) == self._whose(scope, side)]
+        return alike
+
+    def readers(self, scope: Scope, side: Side) -> list[Scope]:
+        """The scopes of any merchant that read this same source for the same account."""
+        return self._readers[self._place(scope, side)]
+
+    def _whose(self, scope: Scope, side: Side) -> tuple[str | None, ...]:
+        platform = self.platforms.get(scope.key)
+        is_shared = platform and side in platform.shared
+        return (scope.account,) if is_shared else (scope.account, scope.sub_account, scope.token_env)
+
+    def _place(self, scope: Scope, side: Side) -> str:
+        return digest(scope.source(side), self._whose(scope, side))
+
+    @cached_property
+    def _readers(self) -> dict[str, list[Scope]]:
+        readers: dict[str, list[Scope]] = {}
+        for scope, side in product(self.scopes.values(), SIDES):
+            readers.setdefault(self._place(scope, side), []).append(scope)
+        return readers
 
     @cached_property
     def _accounts(self) -> dict[tuple[str, str], list[Scope]]:

@@ -4,9 +4,12 @@ import csv
 
 import pytest
 
+from recon.capture.sftp import SftpFolder
+from recon.channels import http
 from recon.demo import alipay, traffic
 from recon.formats import parts
 from recon.model.errors import UsageError
+from recon.store import run as runs
 from tests.channels.fakes import FakeAlipay, FakeStripe, FakeWechat
 from tests.shop import COLUMNS, day, noon, pay, toml, wechat_bill
 
@@ -153,3 +156,82 @@ def test_a_wrong_list_of_merchants_is_refused(shop, merchants, cause):
     with pytest.raises(UsageError) as refusal:
         shop.configure(merchant=merchants).run()
     assert cause in str(refusal.value)
+
+
+def test_a_sub_merchant_without_a_bill_is_not_kept_waiting_by_the_others_records(
+    shop, sell, serve, monkeypatch
+):
+    monkeypatch.setenv("TOKEN", "grant-0123456789")
+    merchants = MERCHANTS.replace("sub_account", 'token_env = "TOKEN", sub_account')
+    sell([], on=2, records=[("101", pay("A"))])
+    fake = serve(FakeAlipay())
+    fake.publish(day(1), b"another day's", token="grant-0123456789")
+    shop.configure(merchant=merchants, bill_source=fake.source(shop.root))
+    assert shop.statuses(2) == ["waiting", "matched", "matched"]
+
+
+def test_scopes_that_differ_only_in_their_token_never_share_a_bill(shop, serve, monkeypatch, tmp_path):
+    fake, blocks = serve(FakeAlipay()), []
+    for name, count in (("north", 1), ("south", 2)):
+        monkeypatch.setenv(name.upper(), f"grant-of-{name}")
+        alipay.write_bill(traffic.sales(day(1), count, refund_percent=0), tmp_path / "bill.zip", day(1))
+        fake.publish(day(1), (tmp_path / "bill.zip").read_bytes(), token=f"grant-of-{name}")
+        merchant = f'merchant = "{name}"\ntoken_env = "{name.upper()}"'
+        blocks.append(shop.configure(merchant=merchant, account="", bill_source=fake.source(shop.root)).text)
+    (shop.root / "recon.toml").write_text("".join(blocks))
+    shop.write("local", [])
+    assert [found.summary()["channel_rows"] for found in shop.run()] == [1, 2]
+
+
+def test_currencies_of_different_connected_accounts_leave_no_row_to_each_other(shop, serve):
+    stripe, blocks = serve(FakeStripe()), []
+    for account, currency in (("101", '"USD"'), ("102", '"EUR"')):
+        merchant = f'merchant = "acme"\nsub_account = "{account}"'
+        blocks.append(shop.configure(merchant=merchant, currency=currency, bill_source=stripe.source()).text)
+    (shop.root / "recon.toml").write_text("".join(blocks))
+    stripe.charge("O", 1000, noon(1), "eur", account="101")
+    shop.write("local", [])
+    shop.run()
+    assert shop.open("currency, category") == [("USD", "missing_local")]
+
+
+@pytest.mark.parametrize("is_ready", [True, False])
+def test_a_run_asks_for_a_shared_bill_once_whatever_the_answer(shop, sell, serve, is_ready):
+    wechat = serve(FakeWechat())
+    sell([], on=2)
+    wechat.publish(day(2), bill_of([], 2))
+    wechat.creating.update([] if is_ready else [day(2)])
+    shop.configure(merchant=MERCHANTS, bill_source=wechat.source(shop.root))
+    statuses = {status for _ in range(2) for status in shop.statuses(2)}
+    assert (statuses, len(wechat.pages)) == ({"matched" if is_ready else "waiting"}, 2)
+
+
+def test_rows_are_unclaimed_for_as_long_as_any_merchant_stays(shop, sell):
+    sell([("999", pay("A"))], on=3)
+    shop.configure(**shop.settings | {"rules": f"end = {day(2)}"}).run(3)
+    assert shop.open() == ["unclaimed"]
+
+
+def test_a_run_does_not_hold_a_connection_for_every_sub_merchant(shop, sftp, monkeypatch):
+    held, counts, list_files, close = set(), [], SftpFolder.list, SftpFolder.close
+    monkeypatch.setattr(runs, "KEPT_CONNECTIONS", 3)
+    monkeypatch.setattr(SftpFolder, "close", lambda self: held.discard(self) or close(self))
+    monkeypatch.setattr(
+        SftpFolder,
+        "list",
+        lambda self, *at: held.add(self) or counts.append(len(held)) or list_files(self, *at),
+    )
+    merchants = ", ".join(f'{{ merchant = "m{n}", sub_account = "{n}" }}' for n in range(6))
+    source = {"format": "table", "path": f"{sftp.url}/{{merchant}}/{{date}}.csv"} | sftp.settings
+    shop.configure(merchant=f"merchants = [{merchants}]", bill_source=source).run()
+    assert (len(counts), max(counts) <= 3, held) == (6, True, set())
+
+
+def test_a_server_that_is_down_is_tried_for_a_few_sub_merchants_only(shop, serve, monkeypatch):
+    monkeypatch.setattr(http, "sleep", lambda _: None)
+    stripe = serve(FakeStripe())
+    stripe.misbehave(500, times=1000)
+    merchants = ", ".join(f'{{ merchant = "m{n}", sub_account = "{n}" }}' for n in range(6))
+    shop.configure(merchant=f"merchants = [{merchants}]", bill_source=stripe.source())
+    assert set(shop.statuses()) == {"waiting"}
+    assert {seen.headers["Stripe-Account"] for seen in stripe.requests} == {"0", "1", "2"}

@@ -6,6 +6,9 @@ from datetime import timedelta
 
 import pytest
 
+from recon.model.errors import RefusedError
+from recon.pipeline import stages
+from recon.store.run import Run
 from tests.servers import free_port
 from tests.shop import day, noon, pay, refund, wechat_bill
 
@@ -45,6 +48,18 @@ def test_an_unknown_host_key_yields_no_day(shop, sftp, tmp_path):
     shop.configure(bill_source=source | {"known_hosts": str(tmp_path / "hosts")}).write("local", [A])
     [refused] = shop.run()
     assert (refused.status, "host key" in refused.reason) == ("incomplete", True)
+
+
+def test_a_refused_login_is_tried_once_for_a_range_of_days(shop, sftp, monkeypatch):
+    tries = []
+
+    def refuse(*_):
+        tries.append(1)
+        raise RefusedError("the login was refused")
+
+    monkeypatch.setattr("recon.capture.sftp.SftpFolder.list", refuse)
+    shop.configure(bill_source={"format": "table", "path": f"{sftp.url}/{{date}}.csv"} | sftp.settings)
+    assert (shop.statuses(1, 2, 3), tries) == (["incomplete"] * 3, [1])
 
 
 class TestDatabases:
@@ -152,3 +167,20 @@ class TestDatabases:
             [waiting] = shop.run(1)
         assert (waiting.status, shop.open("state")) == ("waiting", ["pending"])
         assert (shop.statuses(1), shop.open("state")) == (["matched"], ["confirmed"])
+
+    def test_a_day_that_another_worker_has_yet_to_look_up_is_not_confirmed(self, shop, book, monkeypatch):
+        shop.write("bill", [A])
+        book(A, on=-200)
+        look_up = stages.look_up
+
+        def and_then_another_worker_matches(run, scope, *rest):
+            answered = look_up(run, scope, *rest)
+            with Run.start(run.workspace, "another") as other:
+                stages.capture(other, scope, day(1))
+                stages.match(other, scope, day(1))
+            return answered
+
+        with monkeypatch.context() as race:
+            race.setattr(stages, "look_up", and_then_another_worker_matches)
+            shop.run(2)
+        assert (shop.open(), shop.statuses(1), shop.sql("from differences")) == ([], ["matched"], [])

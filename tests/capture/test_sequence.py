@@ -160,3 +160,50 @@ def test_one_account_that_lags_keeps_the_day_waiting(shop, deliver):
     files = {"a": statement(1, 1, 0) + statement(1, 1, 0, account="Savings"), "b": statement(2, 2, 10)}
     deliver("mt940", files, account="")
     assert "Savings has nothing after" in shop.run(2)[0].reason
+
+
+def test_a_currency_that_lags_keeps_the_day_waiting_if_a_scope_has_it(shop, deliver):
+    files = {"a": statement(1, 1, 0), "b": statement(2, 2, 10), "c": statement(1, 1, 0).replace("CNY", "USD")}
+    deliver("mt940", files, currency='["CNY", "USD"]')
+    assert shop.statuses(2) == ["waiting"] * 2
+    deliver("mt940", {})
+    assert shop.statuses(2) == ["matched"]
+
+
+def test_the_account_of_a_merchant_that_has_left_keeps_nobody_waiting(shop, deliver):
+    merchants = f"""merchants = [
+        {{ merchant = "north", sub_account = "Acme" }},
+        {{ merchant = "south", sub_account = "Gone", end = {day(1)} }},
+    ]"""
+    files = {"a": batch(1, 1, "A"), "b": batch(2, 2, "B"), "c": batch(1, 1, "C", account="Gone")}
+    deliver("adyen_settlement", files, account="", merchant=merchants)
+    shop.file("local", 2).write_text("id,order_id,amount,sub_account\n")
+    assert shop.statuses(2) == ["matched"] * 2
+
+
+@pytest.mark.parametrize(("number", "opening", "states"), [(9, 80, []), (1, 80, []), (1, 0, ["confirmed"])])
+def test_days_long_before_the_earliest_statement_are_not_known_to_be_empty(
+    shop, deliver, number, opening, states
+):
+    deliver("mt940", {"a": statement(number, 5, opening)})
+    shop.write("local", [pay("EARLY", kind="credit")], on=1)
+    shop.run(1, 2, 3, 4)
+    assert shop.open("state") == states
+
+
+@pytest.mark.parametrize("later", [{}, {"b": statement(3, 3, opening=30)}])
+def test_statements_whose_file_is_gone_count_once_under_new_settings(shop, deliver, later):
+    deliver("mt940", {"a": statement(1, 1, opening=10) + statement(2, 2, opening=20)})
+    shop.run(1, 2)
+    (shop.root / "inbox/bill/a").unlink()
+    deliver("mt940", later, timezone="Europe/Berlin")
+    for on in (1, 2):
+        assert [(found.status, found.summary()["channel_rows"]) for found in shop.run(on)] == [("matched", 1)]
+
+
+def test_alike_entries_with_only_a_counter_each_have_a_difference_of_their_own(shop, deliver):
+    entries = "\n".join(f":61:{day(1):%y%m%d}C5,NTRFNONREF//{counter}" for counter in (1, 2))
+    balances = {"opening": f"F:C{day(1):%y%m%d}CNY0,", "closing": f"F:C{day(1):%y%m%d}CNY10,"}
+    deliver("mt940", {"a": page(entries, number="1/1", account="Acme", **balances)})
+    shop.run()
+    assert len(set(shop.open("difference_id"))) == 2
