@@ -10,6 +10,8 @@ from resources.partitions import SCOPES, key_of
 from resources.workspace import WorkspaceResource
 
 INTERVAL_SECONDS = 10
+ATTEMPTS = 3
+_FAILURES_REMEMBERED = 200
 
 
 def arrivals_sensor(
@@ -31,11 +33,13 @@ def arrivals_sensor(
         unregistered = [key for key in opened.scopes if key not in registered]
         polls = poller.poll(opened, control)
         arrived, requests = Arrivals(opened, control, polls, clock()), []
+        failed = _failed_keys(context)
         for scope in opened.scopes.values():
             for due in arrived.due_days(scope):
                 key = key_of(scope.key, due.business_date)
                 if calendar.has_partition_key(due.business_date.isoformat()):
-                    requests.append(dg.RunRequest(run_key=f"{key}|{due.stamp}", partition_key=key))
+                    run_key = _unspent(f"{key}|{due.stamp}", failed)
+                    requests.append(dg.RunRequest(run_key=run_key, partition_key=key))
                 elif due.business_date < clock().date():
                     context.log.warning(f"{key} is before the first partition; reload the definitions")
         failures = sorted({f"A source is failing: {poll.failure}" for poll in polls.values() if poll.failure})
@@ -46,3 +50,15 @@ def arrivals_sensor(
         )
 
     return arrivals
+
+
+def _failed_keys(context: dg.SensorEvaluationContext) -> set[str | None]:
+    failures = dg.RunsFilter(statuses=[dg.DagsterRunStatus.FAILURE])
+    runs = context.instance.get_runs(failures, limit=_FAILURES_REMEMBERED)
+    return {run.tags.get("dagster/run_key") for run in runs}
+
+
+def _unspent(run_key: str, failed: set[str | None]) -> str:
+    """Dagster takes a key once, and a run that died early has left the day's key as it was."""
+    keys = [run_key, *(f"{run_key}|{attempt}" for attempt in range(2, ATTEMPTS + 1))]
+    return next((key for key in keys if key not in failed), keys[-1])

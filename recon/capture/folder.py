@@ -1,15 +1,17 @@
 """A day's files in a folder, on this machine or another."""
 
+import fnmatch
 import glob
 import os
 import re
+import time
 from bisect import bisect_left
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from datetime import date
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import Protocol
+from typing import Protocol, TypeVar
 from uuid import uuid4
 
 from recon.capture.delivery import Arrival, Delivery, Errand, Sighting
@@ -20,6 +22,9 @@ from recon.model.source import FileSource, split_origin
 
 # Names that uploaders, browsers and editors give to files that are not finished.
 _UNFINISHED = (".tmp", ".temp", ".part", ".partial", ".filepart", ".crdownload", ".download", "~")
+_SETTLED_NS = 2 * 10**9
+
+T = TypeVar("T")
 
 
 class Shelf(Protocol):
@@ -68,13 +73,10 @@ class Folder:
 @dataclass(frozen=True)
 class LocalShelf:
     root: Path
+    _listings: dict[str, tuple[int, list[str]]] = field(default_factory=dict)
 
     def find(self, pattern: str, day: date) -> list[Listed]:
-        names = {
-            name
-            for spelling in _spellings(pattern, day)
-            for name in glob.glob(spelling, root_dir=self.root, recursive=True)  # noqa: PTH207
-        }
+        names = {name for spelling in _spellings(pattern, day) for name in self._matches(spelling)}
         return list(filter(None, map(self._listed, sorted(names))))
 
     def take(self, file: Listed, _folder: Path) -> Arrival:
@@ -84,6 +86,27 @@ class LocalShelf:
 
     def holds_still(self, files: Sequence[Listed]) -> bool:
         return all(self._listed(file.path) == file for file in files)
+
+    def _matches(self, pattern: str) -> list[str]:
+        """Listing a folder of years again for each of its days would take their square."""
+        folder, name = os.path.split(pattern)
+        start = literal_start(name)
+        if literal_start(folder) != folder or start in ("", name):
+            return self._glob(pattern)
+        try:
+            changed_ns = (self.root / folder).stat().st_ctime_ns
+        except OSError:
+            return []
+        # A folder's time is coarse, and may not show a change that closely follows the last.
+        if time.time_ns() - changed_ns < _SETTLED_NS:
+            return self._glob(pattern)
+        if folder not in self._listings or self._listings[folder][0] != changed_ns:
+            self._listings[folder] = changed_ns, sorted(self._glob("*", folder, hidden=True))
+        candidates = _beginning(self._listings[folder][1], start, str)
+        return [pattern.removesuffix(name) + found for found in fnmatch.filter(candidates, name)]
+
+    def _glob(self, pattern: str, folder: str = "", *, hidden: bool = False) -> list[str]:
+        return glob.glob(pattern, root_dir=self.root / folder, recursive=True, include_hidden=hidden)  # noqa: PTH207
 
     def _listed(self, name: str) -> Listed | None:
         try:
@@ -108,11 +131,8 @@ class RemoteShelf:
             prefix = literal_start(path)
             depth = None if "**" in path else path.format(date=day).count("/") - prefix.count("/")
             self._listings[path] = sorted(self._remote.list(prefix, depth), key=lambda file: file.path)
-        listing, start = self._listings[path], literal_start(path.format(date=day))
-        first, last = (
-            bisect_left(listing, bound, key=lambda f: f.path) for bound in (start, start + "\U0010ffff")
-        )
-        return [file for file in listing[first:last] if would_find(pattern, day, file.path)]
+        candidates = _beginning(self._listings[path], literal_start(path.format(date=day)), lambda f: f.path)
+        return [file for file in candidates if would_find(pattern, day, file.path)]
 
     def take(self, file: Listed, folder: Path) -> Arrival:
         self._remote.download(file, target := folder / uuid4().hex)
@@ -130,6 +150,11 @@ def would_find(pattern: str, day: date, name: str) -> bool:
     from wcmatch.glob import GLOBSTAR, globmatch
 
     return globmatch(name, _spellings(split_origin(pattern)[1], day), flags=GLOBSTAR)
+
+
+def _beginning(ordered: list[T], start: str, name: Callable[[T], str]) -> list[T]:
+    first, last = (bisect_left(ordered, bound, key=name) for bound in (start, start + "\U0010ffff"))
+    return ordered[first:last]
 
 
 def _spellings(pattern: str, day: date) -> list[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
+from functools import cache
 from typing import Literal
 
 from recon.capture.feed import Feed, claims_digest
@@ -19,6 +20,7 @@ from recon.store.notes import Answer, Poll
 from recon.store.workspace import Workspace
 
 LOOK_UP_EVERY = timedelta(hours=6)
+ABANDONED_AFTER = timedelta(minutes=10)
 
 # Of one side: nothing to run on yet, what the day has already, or something new.
 State = Literal["absent", "read", "new"]
@@ -37,6 +39,7 @@ class Arrivals:
     ) -> None:
         self._workspace, self._control, self._polls, self._now = workspace, control, polls, now
         self._looks: dict[tuple[str, date], Answer | None] = {}
+        self._shelf, self._latest_snapshot = LocalShelf(workspace.root), cache(control.latest_snapshot)
 
     def due_days(self, scope: Scope) -> Iterator[Due]:
         """Days whose sources have all come to rest, and are not what the store has."""
@@ -64,7 +67,7 @@ class Arrivals:
         if feed.is_void or not isinstance(feed.source, FileSource):
             return None
         try:
-            sighting = Folder(LocalShelf(self._workspace.root), feed.source).look(day)
+            sighting = Folder(self._shelf, feed.source).look(day)
         except NotArrivedError:
             return None
         is_at_rest = sighting.is_whole and sighting.is_quiet(self._now, feed.source.quiet_seconds)
@@ -88,7 +91,7 @@ class Arrivals:
     def _was_read_again(self, feed: Feed, day: Day, snapshot: Snapshot) -> bool:
         """By a run of another scope, which may have found what the stamps cannot show."""
         is_possible = feed.is_live and feed.is_shared
-        latest = self._control.latest_snapshot(feed.key, day.business_date) if is_possible else None
+        latest = self._latest_snapshot(feed.key, day.business_date) if is_possible else None
         return bool(latest and latest.content != snapshot.content)
 
     def _other_reasons(self, feeds: list[Feed], day: Day, answers: list[Answer | None]) -> list[object]:
@@ -103,6 +106,8 @@ class Arrivals:
             matching and claims not in (None, matching.claims) and claims,
             # A run may have died among the pages.
             day.status == "capturing" and [answer and answer.asked_at for answer in answers],
+            # Or between its stages.
+            day.status == "ready" and not self._control.is_tended(day, now - ABANDONED_AFTER),
             # A fix in the database can lie on any date.
             can_be_looked_up and is_stale and bool(day.open_differences or day.status == "waiting"),
         ]

@@ -146,6 +146,18 @@ def test_the_sensor_requests_a_day_when_all_its_files_have_come_to_rest(shop, ti
     assert tick("arrivals").run_requests[0].run_key != request.run_key
 
 
+def test_a_day_whose_run_died_before_capturing_is_requested_three_times_at_most(shop, tick, instance):
+    shop.deliver(1, [A], [A])
+    age(shop.file("bill"), shop.file("local"))
+    keys = set()
+    for _ in range(4):
+        [request] = tick("arrivals").run_requests
+        keys.add(request.run_key)
+        tags = {"dagster/run_key": request.run_key}
+        instance.add_run(dg.DagsterRun(JOB, status=dg.DagsterRunStatus.FAILURE, tags=tags))
+    assert len(keys) == 3
+
+
 def test_settings_that_change_back_are_requested_again(shop, tick, launch):
     shop.deliver(1, [A], [A])
     age(shop.file("bill"), shop.file("local"))

@@ -1,13 +1,16 @@
 """What the sensor asks of remote sources, and which days it then requests."""
 
+import os
 from datetime import timedelta
 
 import pytest
 
+from recon.capture import folder
 from recon.channels import http
-from recon.pipeline import polling
+from recon.pipeline import polling, stages
 from recon.pipeline.arrivals import Arrivals
 from recon.store.control import Control
+from recon.store.run import Run
 from tests.capture.test_sequence import batch
 from tests.channels.fakes import FakeStripe, FakeWechat
 from tests.shop import day, noon, pay, wechat_bill
@@ -147,3 +150,31 @@ def test_a_day_with_open_differences_is_looked_up_again_long_after_its_window(sh
     postgres.insert("payments", [["1", "O-A", 10, noon(9)]])
     assert list(sensor.tick(hours=6)) == [("acme", 1)]
     assert (sensor.run(1), shop.open(), sensor.tick(days=1)) == (["matched"], [], {})
+
+
+def test_a_day_whose_run_died_before_matching_is_requested_again(shop, sensor):
+    shop.write("bill", [A])
+    first = sensor.tick()
+    with Run.start(shop.workspace, "test", sensor.clock) as run:
+        stages.capture(run, *shop.workspace.scopes.values(), day(1))
+    assert sensor.tick(minutes=1) == {}
+    again = sensor.tick(hours=1)
+    assert (list(again), again != first, sensor.tick(hours=1)) == ([("acme", 1)], True, again)
+    assert (sensor.run(1), sensor.tick(hours=1)) == (["matched"], {})
+
+
+def test_a_source_is_polled_for_the_days_of_every_scope_that_reads_it(shop, sensor, wechat):
+    renamed = shop.text.replace('"acme"', '"renamed"')
+    former = shop.configure(**shop.settings | {"start": day(0), "rules": f"end = {day(0)}"}).text
+    (shop.root / "recon.toml").write_text(renamed + former)
+    assert list(sensor.tick()) == [("renamed", 1)]
+
+
+def test_a_tick_lists_a_folder_once_however_many_days_it_has(shop, sensor, monkeypatch):
+    for on in range(1, 21):
+        shop.deliver(on, [], [])
+    listed, scandir = [], os.scandir
+    monkeypatch.setattr(folder, "_SETTLED_NS", 0)
+    monkeypatch.setattr(os, "scandir", lambda path: listed.append(str(path)) or scandir(path))
+    assert len(sensor.tick(days=30)) == 20
+    assert len([path for path in listed if "inbox" in path]) == 2
