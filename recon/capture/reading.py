@@ -11,8 +11,8 @@ import polars as pl
 from recon import formats
 from recon.capture.delivery import Arrival, Delivery
 from recon.capture.manifest import Manifest, Proof
-from recon.formats import parts, unpack
 from recon.formats.contract import Expected, Part, naming
+from recon.formats.readers import parts, unpack
 from recon.model.errors import IncompleteError, NotArrivedError
 from recon.model.kinds import Kind
 from recon.store.entries import Tally

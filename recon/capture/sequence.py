@@ -16,8 +16,8 @@ from recon.capture.delivery import Arrival, Delivery, Sighting, nothing
 from recon.capture.feed import Feed
 from recon.capture.folder import Folder
 from recon.capture.remote import Listed
-from recon.formats import parts, proofs, unpack
 from recon.formats.contract import naming
+from recon.formats.readers import parts, proofs, unpack
 from recon.model.day import RawFile, dates
 from recon.model.digest import digest
 from recon.model.errors import IncompleteError, NotArrivedError

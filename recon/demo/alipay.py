@@ -10,7 +10,7 @@ from pathlib import Path
 import polars as pl
 
 from recon.demo.traffic import digits, scatter, yuan
-from recon.formats.alipay_frame import midnight
+from recon.formats.families.alipay_frame import midnight
 
 ACCOUNT = "2088000000000109"
 _IS_REFUND = pl.col("kind") == "refund"

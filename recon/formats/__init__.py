@@ -1,4 +1,7 @@
-"""One module per bill format. Each turns a file into batches of entries, or refuses it."""
+"""One module per bill format. Each turns a file into batches of entries, or refuses it.
+
+`contract` says what a format provides. They share the code in `readers` and `families`.
+"""
 
 from functools import cache
 from importlib import import_module

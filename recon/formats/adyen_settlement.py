@@ -11,10 +11,10 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from recon.formats import delimited
-from recon.formats.cells import Cells
 from recon.formats.contract import Expected
-from recon.formats.delimited import Header
+from recon.formats.readers import delimited
+from recon.formats.readers.cells import Cells
+from recon.formats.readers.delimited import Header
 from recon.model.digest import digest
 from recon.model.entry import KIND, entries
 from recon.model.errors import IncompleteError

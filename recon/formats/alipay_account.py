@@ -5,10 +5,11 @@ from pathlib import Path
 
 import polars as pl
 
-from recon.formats import alipay_bill, directions
-from recon.formats.alipay_bill import YUAN, Batch, Layout
-from recon.formats.cells import Cells
 from recon.formats.contract import Expected, Part
+from recon.formats.families import alipay_bill
+from recon.formats.families.alipay_bill import YUAN, Batch, Layout
+from recon.formats.readers import directions
+from recon.formats.readers.cells import Cells
 from recon.model.entry import STATUS, entries
 from recon.model.kinds import Kind
 

@@ -9,10 +9,11 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from recon.formats import banks, unpack, xml_records
-from recon.formats.banks import Balance, Booking, Page
 from recon.formats.contract import Expected
-from recon.formats.xml_records import Record
+from recon.formats.families import banks
+from recon.formats.families.banks import Balance, Booking, Page
+from recon.formats.readers import unpack, xml_records
+from recon.formats.readers.xml_records import Record
 from recon.model.errors import IncompleteError
 from recon.model.statement import Statement
 

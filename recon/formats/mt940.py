@@ -12,10 +12,10 @@ from pathlib import Path
 
 import polars as pl
 
-from recon.formats import banks
-from recon.formats.banks import Balance, Booking, Page
 from recon.formats.contract import Expected
-from recon.formats.text import encoding_of
+from recon.formats.families import banks
+from recon.formats.families.banks import Balance, Booking, Page
+from recon.formats.readers.text import encoding_of
 from recon.model.errors import IncompleteError
 from recon.model.statement import Statement
 

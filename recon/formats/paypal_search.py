@@ -6,10 +6,11 @@ from pathlib import Path
 
 import polars as pl
 
-from recon.formats import captured_json, implied, json_lines, paypal_rows
-from recon.formats.cells import Cells
 from recon.formats.contract import Expected
-from recon.formats.proofs import CLOCK_SLACK
+from recon.formats.families import paypal_rows
+from recon.formats.readers import captured_json, implied, json_lines
+from recon.formats.readers.cells import Cells
+from recon.formats.readers.proofs import CLOCK_SLACK
 from recon.model.entry import STATUS
 from recon.model.window import Window
 

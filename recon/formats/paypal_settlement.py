@@ -8,11 +8,12 @@ from pathlib import Path
 
 import polars as pl
 
-from recon.formats import delimited, implied, paypal_rows
-from recon.formats.cells import Cells
 from recon.formats.contract import Expected, Part, naming
-from recon.formats.delimited import Header
-from recon.formats.paypal_footers import FIGURES, Footers, Sums
+from recon.formats.families import paypal_rows
+from recon.formats.families.paypal_footers import FIGURES, Footers, Sums
+from recon.formats.readers import delimited, implied
+from recon.formats.readers.cells import Cells
+from recon.formats.readers.delimited import Header
 from recon.model.entry import STATUS
 from recon.model.errors import IncompleteError
 from recon.model.money import EXPONENTS

@@ -8,9 +8,10 @@ from typing import Any
 
 import polars as pl
 
-from recon.formats import captured_json, implied, json_lines, proofs, stripe_rows, text
-from recon.formats.cells import Cells
+from recon.formats import stripe_rows
 from recon.formats.contract import Expected
+from recon.formats.readers import captured_json, implied, json_lines, proofs, text
+from recon.formats.readers.cells import Cells
 from recon.model.dialect import Dialect
 from recon.model.errors import IncompleteError
 

@@ -7,10 +7,11 @@ from pathlib import Path
 
 import polars as pl
 
-from recon.formats import delimited, implied, proofs, stripe_rows
-from recon.formats.cells import Cells
+from recon.formats import stripe_rows
 from recon.formats.contract import Expected
-from recon.formats.delimited import Header
+from recon.formats.readers import delimited, implied, proofs
+from recon.formats.readers.cells import Cells
+from recon.formats.readers.delimited import Header
 from recon.model.entry import ENTRY
 from recon.model.errors import IncompleteError
 from recon.model.window import Window

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import polars as pl
 
-from recon.formats import text
-from recon.formats.cells import Cells
+from recon.formats.readers import text
+from recon.formats.readers.cells import Cells
 from recon.model.dialect import Dialect
 from recon.model.entry import KIND, STATUS, entries
 from recon.model.kinds import INCOMING, OUTGOING, REFUNDS, Kind

@@ -7,11 +7,11 @@ from typing import Any, get_args
 
 import polars as pl
 
-from recon.formats import containers, delimited
-from recon.formats.cells import Cells
-from recon.formats.containers import Table
 from recon.formats.contract import Expected
-from recon.formats.delimited import Header
+from recon.formats.readers import containers, delimited
+from recon.formats.readers.cells import Cells
+from recon.formats.readers.containers import Table
+from recon.formats.readers.delimited import Header
 from recon.model.dialect import Column
 from recon.model.entry import CURRENCY, KIND, STATUS, entries
 from recon.model.errors import IncompleteError

@@ -8,9 +8,9 @@ from pathlib import Path, PurePosixPath
 
 import polars as pl
 
-from recon.formats import directions, fixed_width, proofs, unpack
-from recon.formats.cells import Cells
 from recon.formats.contract import Expected, Part, naming
+from recon.formats.readers import directions, fixed_width, proofs, unpack
+from recon.formats.readers.cells import Cells
 from recon.model.entry import CURRENCY, STATUS, entries
 from recon.model.errors import IncompleteError
 from recon.model.kinds import Kind

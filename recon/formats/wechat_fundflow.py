@@ -7,11 +7,11 @@ from pathlib import Path
 
 import polars as pl
 
-from recon.formats import amounts, delimited, directions, proofs, trailed
-from recon.formats.cells import Cells
 from recon.formats.contract import Expected
-from recon.formats.delimited import Header
-from recon.formats.wechat_summary import MARKER, TIMEZONE, Summary
+from recon.formats.families.wechat_summary import MARKER, TIMEZONE, Summary
+from recon.formats.readers import amounts, delimited, directions, proofs, trailed
+from recon.formats.readers.cells import Cells
+from recon.formats.readers.delimited import Header
 from recon.model.dialect import Dialect
 from recon.model.entry import CURRENCY, STATUS, entries
 from recon.model.errors import IncompleteError

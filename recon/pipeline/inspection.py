@@ -7,8 +7,8 @@ from tempfile import TemporaryDirectory
 from recon import formats
 from recon.capture.delivery import Arrival, Delivery
 from recon.capture.reading import Reading
-from recon.formats import parts, unpack
 from recon.formats.contract import Expected, Part, naming
+from recon.formats.readers import parts, unpack
 from recon.model.day import Total
 from recon.model.errors import IncompleteError, NotArrivedError
 from recon.store.entries import Tally

@@ -90,7 +90,7 @@ def _merchants(block: dict[str, Any], root: Path) -> list[Merchant]:
 
 
 def _merchants_file(path: Path, name: str) -> dict[str, Any]:
-    from recon.formats import merchants  # Loads Polars, which other workspaces can do without.
+    from recon.formats.readers import merchants  # Loads Polars, which other workspaces can do without.
 
     try:
         return {f"{name}, line {line}": row for line, row in merchants.read(path)}

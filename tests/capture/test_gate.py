@@ -7,7 +7,8 @@ import os
 
 import pytest
 
-from recon.formats import table, unpack
+from recon.formats import table
+from recon.formats.readers import unpack
 from recon.pipeline import stages
 from recon.pipeline.reconcile import reconcile
 from recon.store.run import Run

@@ -7,7 +7,7 @@ import pytest
 from recon.capture.sftp import SftpFolder
 from recon.channels import http
 from recon.demo import alipay, traffic
-from recon.formats import parts
+from recon.formats.readers import parts
 from recon.model.errors import UsageError
 from recon.store import run as runs
 from tests.channels.fakes import FakeAlipay, FakeStripe, FakeWechat

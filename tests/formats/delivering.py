@@ -6,8 +6,8 @@ import zipfile
 import polars as pl
 
 from recon import formats
-from recon.formats import parts
 from recon.formats.contract import Expected
+from recon.formats.readers import parts
 from recon.model.entry import ENTRY
 
 

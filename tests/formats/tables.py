@@ -3,8 +3,8 @@
 import polars as pl
 
 from recon import formats
-from recon.formats import parts
 from recon.formats.contract import Expected
+from recon.formats.readers import parts
 from recon.model.dialect import Dialect
 
 TABLE = formats.load("table")

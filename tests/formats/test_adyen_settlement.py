@@ -6,9 +6,10 @@ import polars as pl
 import pytest
 
 from benchmarks.bills import adyen_settlement as generator
-from recon.formats import adyen_settlement, delimited
+from recon.formats import adyen_settlement
 from recon.formats.adyen_settlement import FEES, OPTIONAL, REQUIRED
 from recon.formats.contract import Expected
+from recon.formats.readers import delimited
 from recon.model.errors import IncompleteError
 
 GOLDEN = Path(__file__).parent / "golden" / "adyen_settlement" / "batch_41.csv"

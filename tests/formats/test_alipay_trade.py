@@ -4,7 +4,7 @@ from decimal import Decimal
 import pytest
 
 from recon.demo import alipay, traffic
-from recon.formats import delimited
+from recon.formats.readers import delimited
 from recon.model.errors import IncompleteError
 from tests.formats.alipay_files import PARTNER, framed
 from tests.formats.delivering import deliver, zipped

@@ -4,8 +4,8 @@ from unittest.mock import Mock
 
 import pytest
 
-from recon.formats import text, unpack
 from recon.formats.contract import Expected
+from recon.formats.readers import text, unpack
 from recon.model.dialect import Dialect
 from recon.pipeline.inspection import inspect_file
 from tests.formats.delivering import zipped

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from recon.formats import json_lines, text
+from recon.formats.readers import json_lines, text
 from recon.model.dialect import Dialect
 from recon.model.errors import IncompleteError
 from tests.formats.tables import reader

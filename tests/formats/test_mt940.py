@@ -5,8 +5,9 @@ import polars as pl
 import pytest
 
 from benchmarks.bills import mt940 as generator
-from recon.formats import banks, mt940
+from recon.formats import mt940
 from recon.formats.contract import Expected
+from recon.formats.families import banks
 from recon.model.errors import IncompleteError
 
 GOLDEN = (Path(__file__).parent / "golden" / "mt940" / "two_pages.sta").read_text("utf-8")

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from recon.formats import delimited, paypal_settlement
+from recon.formats import paypal_settlement
 from recon.formats.contract import Expected, Part
+from recon.formats.readers import delimited
 from recon.model.errors import IncompleteError
 
 DAY = Expected(date(2026, 12, 1), "DEMO7MERCHANT")

@@ -6,8 +6,9 @@ import polars as pl
 import pytest
 
 from recon.demo import stripe, traffic
-from recon.formats import delimited, stripe_report
+from recon.formats import stripe_report
 from recon.formats.contract import Expected
+from recon.formats.readers import delimited
 from recon.model.dialect import Dialect
 from recon.model.errors import IncompleteError
 from tests.shop import pay
@@ -177,7 +178,7 @@ def test_the_demos_report_reads_back_as_its_sales(tmp_path, read):
 
 
 def test_a_release_is_noticed_wherever_the_files_blocks_end(read, monkeypatch):
-    monkeypatch.setattr("recon.formats.text._BLOCK_BYTES", 30)
+    monkeypatch.setattr("recon.formats.readers.text._BLOCK_BYTES", 30)
     for padding in range(0, 30, 6):
         rows = [
             row(gross="100.00", source="c" * padding),

@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from recon.formats import amounts, table
+from recon.formats import table
 from recon.formats.contract import Expected
+from recon.formats.readers import amounts
 from recon.model.errors import IncompleteError
 from tests.formats.tables import reader
 
@@ -254,5 +255,5 @@ def test_a_plain_date_stays_that_date_west_of_greenwich(read):
 
 @pytest.mark.parametrize("block_bytes", [16, 17, 18, 19, 20, 21, 22, 23])
 def test_a_break_inside_a_cell_counts_wherever_the_files_blocks_end(read, monkeypatch, block_bytes):
-    monkeypatch.setattr("recon.formats.text._BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr("recon.formats.readers.text._BLOCK_BYTES", block_bytes)
     assert read('order_id,amount\n"A\na",1\n"B",2\n', ["line"]) == [(2,), (4,)]

@@ -1,6 +1,6 @@
 import pytest
 
-from recon.formats import text
+from recon.formats.readers import text
 from recon.model.errors import IncompleteError
 from tests.formats.tables import reader
 

@@ -2,7 +2,7 @@ import zipfile
 
 import pytest
 
-from recon.formats import unpack
+from recon.formats.readers import unpack
 from recon.model.errors import IncompleteError
 
 

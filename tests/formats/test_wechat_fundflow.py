@@ -3,7 +3,7 @@ from datetime import date
 
 import pytest
 
-from recon.formats import delimited
+from recon.formats.readers import delimited
 from recon.model.errors import IncompleteError
 from tests.formats.delivering import deliver
 

@@ -3,8 +3,9 @@ import csv
 import polars as pl
 import pytest
 
-from recon.formats import delimited, wechat_trade
+from recon.formats import wechat_trade
 from recon.formats.contract import Expected
+from recon.formats.readers import delimited
 from recon.model.errors import IncompleteError
 from tests.shop import ACCOUNT, ALL, SUMMARY, Shop, day, pay, refund, wechat_bill
 

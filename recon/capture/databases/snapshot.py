@@ -13,7 +13,7 @@ from zoneinfo import ZoneInfo
 
 from recon.capture.databases.query import ENDS, STARTS, Query
 from recon.capture.databases.session import Column, Holds, Session
-from recon.formats.delimited import fold
+from recon.formats.readers.delimited import fold
 from recon.model import dialect
 from recon.model.errors import RefusedError
 from recon.model.source import SqlSource

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from recon.formats import text
 from recon.formats.contract import Expected
+from recon.formats.readers import text
 from recon.model.errors import IncompleteError
 
 

@@ -11,8 +11,8 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from recon.formats import text, unpack
-from recon.formats.cells import Cells
+from recon.formats.readers import text, unpack
+from recon.formats.readers.cells import Cells
 from recon.model.dialect import Dialect
 from recon.model.errors import IncompleteError
 

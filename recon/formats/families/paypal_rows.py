@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from recon.formats.cells import Cells
+from recon.formats.readers.cells import Cells
 from recon.model.entry import KIND, entries
 from recon.model.kinds import Kind
 

@@ -4,8 +4,8 @@ from datetime import timedelta
 
 import polars as pl
 
-from recon.formats.cells import Cells
 from recon.formats.contract import Expected
+from recon.formats.readers.cells import Cells
 from recon.model.errors import IncompleteError
 from recon.model.window import Window
 

@@ -10,9 +10,9 @@ from pathlib import Path
 import fastexcel
 import polars as pl
 
-from recon.formats import delimited, sheet_xml, unpack
-from recon.formats.cells import Cells, with_decimal_mark
-from recon.formats.delimited import Header
+from recon.formats.readers import delimited, sheet_xml, unpack
+from recon.formats.readers.cells import Cells, with_decimal_mark
+from recon.formats.readers.delimited import Header
 from recon.model.dialect import Dialect
 from recon.model.errors import IncompleteError
 from recon.model.settings import secret

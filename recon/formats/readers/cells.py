@@ -7,7 +7,7 @@ from typing import Self
 
 import polars as pl
 
-from recon.formats import amounts, times
+from recon.formats.readers import amounts, times
 from recon.model.dialect import Dialect
 from recon.model.entry import CURRENCY
 from recon.model.errors import IncompleteError

@@ -6,9 +6,9 @@ from decimal import Decimal, InvalidOperation
 from pathlib import Path
 from typing import Self
 
-from recon.formats import delimited, trailed
-from recon.formats.cells import Cells
-from recon.formats.delimited import Header
+from recon.formats.readers import delimited, trailed
+from recon.formats.readers.cells import Cells
+from recon.formats.readers.delimited import Header
 from recon.model.errors import IncompleteError
 
 TIMEZONE = "Asia/Shanghai"

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from recon.formats import text
-from recon.formats.cells import Cells
-from recon.formats.delimited import fold
+from recon.formats.readers import text
+from recon.formats.readers.cells import Cells
+from recon.formats.readers.delimited import fold
 from recon.model.dialect import Dialect
 from recon.model.errors import IncompleteError
 

@@ -12,10 +12,10 @@ from typing import Self
 
 import polars as pl
 
-from recon.formats import delimited, proofs, text, trailed
-from recon.formats.cells import Cells
 from recon.formats.contract import Expected
-from recon.formats.delimited import Header
+from recon.formats.readers import delimited, proofs, text, trailed
+from recon.formats.readers.cells import Cells
+from recon.formats.readers.delimited import Header
 from recon.model.dialect import Dialect
 from recon.model.errors import IncompleteError
 

@@ -7,7 +7,7 @@ from io import BytesIO
 from typing import IO, NamedTuple
 from xml.etree import ElementTree
 
-from recon.formats import unpack
+from recon.formats.readers import unpack
 from recon.model.errors import IncompleteError
 
 # The library holds the whole rectangle up to the furthest cell in memory.

@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from recon.formats import text
-from recon.formats.cells import Cells
-from recon.formats.delimited import HEAD_LINES, fold
+from recon.formats.readers import text
+from recon.formats.readers.cells import Cells
+from recon.formats.readers.delimited import HEAD_LINES, fold
 from recon.model.dialect import Dialect
 from recon.model.errors import IncompleteError
 

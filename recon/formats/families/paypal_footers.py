@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from recon.formats import proofs, times
 from recon.formats.contract import Expected
+from recon.formats.readers import proofs, times
 from recon.model.errors import IncompleteError
 
 # The figures of an SF or RF record, and their places. Between them stand balances.

@@ -12,7 +12,7 @@ import chardet
 import numpy as np
 from numpy.typing import NDArray
 
-from recon.formats import unpack
+from recon.formats.readers import unpack
 from recon.model.errors import IncompleteError
 
 MAX_LINE_BYTES = 1 << 20

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from recon.formats import delimited, fixed_width, json_lines, parquet, text, unpack
-from recon.formats.cells import Cells
-from recon.formats.delimited import Header, fold
+from recon.formats.readers import delimited, fixed_width, json_lines, parquet, text, unpack
+from recon.formats.readers.cells import Cells
+from recon.formats.readers.delimited import Header, fold
 from recon.model.dialect import Dialect
 from recon.model.errors import IncompleteError
 
@@ -38,7 +38,7 @@ def open_table(path: Path, dialect: Dialect, known: Collection[str]) -> Table:
         header = Header(0, tuple(parquet.schema(path)))
         return Table(header, partial(parquet.read_cells, path, dialect=dialect))
     if is_workbook(path):
-        from recon.formats import workbook  # Its libraries are slow to load.
+        from recon.formats.readers import workbook  # Its libraries are slow to load.
 
         sheet = workbook.find_sheet(path, dialect, is_header, _WANTED)
         return Table(sheet.header, partial(sheet.read_cells, dialect=dialect))

@@ -8,10 +8,11 @@ from pathlib import Path
 
 import polars as pl
 
-from recon.formats import alipay_frame, text
-from recon.formats.alipay_frame import Frame
-from recon.formats.cells import Cells
 from recon.formats.contract import Expected, Part, naming
+from recon.formats.families import alipay_frame
+from recon.formats.families.alipay_frame import Frame
+from recon.formats.readers import text
+from recon.formats.readers.cells import Cells
 from recon.model.entry import CURRENCY
 from recon.model.errors import IncompleteError
 from recon.model.money import to_major

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import polars as pl
 
-from recon.formats.amounts import MAX_WHOLE_DIGITS
-from recon.formats.cells import Cells
+from recon.formats.readers.amounts import MAX_WHOLE_DIGITS
+from recon.formats.readers.cells import Cells
 from recon.model.money import EXPONENTS
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from recon.formats.cells import Cells
+from recon.formats.readers.cells import Cells
 from recon.model.entry import KIND
 from recon.model.kinds import INCOMING, OUTGOING, Kind
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from recon.formats import delimited, unpack
-from recon.formats.cells import Cells
-from recon.formats.delimited import Header
+from recon.formats.readers import delimited, unpack
+from recon.formats.readers.cells import Cells
+from recon.formats.readers.delimited import Header
 from recon.model.dialect import Dialect
 from recon.model.errors import IncompleteError
 

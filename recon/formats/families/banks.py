@@ -14,9 +14,9 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from recon.formats import proofs
-from recon.formats.amounts import MAX_WHOLE_DIGITS
 from recon.formats.contract import Expected
+from recon.formats.readers import proofs
+from recon.formats.readers.amounts import MAX_WHOLE_DIGITS
 from recon.model.digest import digest
 from recon.model.entry import CURRENCY, entries
 from recon.model.errors import IncompleteError

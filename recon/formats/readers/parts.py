@@ -6,8 +6,8 @@ from pathlib import Path
 
 import polars as pl
 
-from recon.formats import text, unpack
 from recon.formats.contract import Expected, Format, Part, naming
+from recon.formats.readers import text, unpack
 from recon.model.statement import Statement
 
 

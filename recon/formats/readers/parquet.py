@@ -5,8 +5,8 @@ from pathlib import Path
 
 import polars as pl
 
-from recon.formats.cells import Cells, with_decimal_mark
-from recon.formats.delimited import BATCH_ROWS
+from recon.formats.readers.cells import Cells, with_decimal_mark
+from recon.formats.readers.delimited import BATCH_ROWS
 from recon.model.dialect import Dialect
 from recon.model.errors import IncompleteError
 

@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 
 import polars as pl
 
-from recon.formats import delimited, text
+from recon.formats.readers import delimited, text
 from recon.model.dialect import Dialect
 from recon.model.scope import Merchant
 

@@ -1,0 +1,1 @@
+"""What the formats of one channel, or of banks, have in common."""
