@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help setup demo test test-install lint format bench bench-formats
+.PHONY: help setup demo test test-install lint format bench bench-formats bench-desk
 
 PYTHON ?= python3
 UV := .tools/bin/uv
@@ -34,6 +34,9 @@ bench: setup ## Time a day of 10 million rows beside the baselines (see docs/spe
 
 bench-formats: setup ## Time every format and the SQL source on a million rows
 	$(BIN)/python -m benchmarks.formats $(ARGS)
+
+bench-desk: setup ## Time tickets, bookings and an idle cycle
+	$(BIN)/python -m benchmarks.desk $(ARGS)
 
 $(UV):
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Recon needs Python 3.11 or later: make PYTHON=python3.11")'

@@ -10,10 +10,12 @@ from recon.model.errors import UsageError
 from recon.store.run import Clock, utc_now
 from recon.store.workspace import Workspace, locate
 from recon_assets.assets import day_assets
+from recon_assets.desk import work
 from resources.partitions import days_from
 from resources.workspace import WorkspaceResource
 from sensors.arrivals import arrivals_sensor
 from sensors.cli_runs import cli_runs_sensor
+from sensors.desk import desk_schedule
 
 JOB = "reconcile"
 
@@ -28,7 +30,8 @@ def build(root: Path | None = None, clock: Clock = utc_now) -> dg.Definitions:
     return dg.Definitions(
         assets=assets,
         asset_checks=[check],
-        jobs=[job],
+        jobs=[job, work],
+        schedules=[desk_schedule(work.name)],
         sensors=[arrivals_sensor(JOB, partitions, clock), cli_runs_sensor()],
         resources={"workspace": WorkspaceResource(root=str(root))},
         # A process for each step would cost more than most days do.

@@ -19,7 +19,7 @@ class WorkspaceResource(dg.ConfigurableResource):  # type: ignore[type-arg]
         return Workspace.open(self.root)
 
     @contextmanager
-    def start(self, context: dg.AssetExecutionContext) -> Iterator[Run]:
+    def start(self, context: dg.AssetExecutionContext | dg.OpExecutionContext) -> Iterator[Run]:
         with Run.start(self.open(), f"{STARTED_BY} {context.run.run_id}") as run:
             # Runs that were queued together share one reading of a source that they share.
             if record := context.instance.get_run_record_by_id(context.run.run_id):

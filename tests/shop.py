@@ -25,6 +25,7 @@ COLUMNS = [
     "amount",
     "fee",
     "currency",
+    "order_amount",
     "occurred_at",
 ]
 

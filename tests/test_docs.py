@@ -3,9 +3,13 @@
 import re
 from pathlib import Path
 
+import pytest
+
+from recon.model.desk_settings import Actions, Alerts
 from recon.model.dialect import Dialect
 from recon.model.scope import Scope
 from recon.model.source import FileSource, Login, SqlSource
+from recon.model.ticket import TRANSITIONS
 from recon.store.workspace import Workspace
 from tests.shop import pay
 from tests.store.test_views import VIEWS
@@ -44,6 +48,20 @@ def test_the_platform_example_is_valid(tmp_path):
         "south",
         "_unclaimed",
     ]
+
+
+@pytest.mark.parametrize(("name", "table"), [("actions", Actions), ("alerts", Alerts)])
+def test_the_desks_examples_are_valid_and_their_keys_described(shop, name, table):
+    with (shop.root / "recon.toml").open("a") as config:
+        config.write(blocks(name, "toml")[0])
+    assert table in (type(shop.workspace.select([])[0].actions), type(shop.workspace.alerts))
+    assert [key for key in table.model_fields if f"`{key}`" not in page(name)] == []
+
+
+def test_the_manuals_ticket_states_are_the_transition_table():
+    for state, onward in TRANSITIONS.items():
+        [line] = re.findall(rf"(?m)^\| `{state}` \|.*\|(.*)\|$", page("desk"))
+        assert set(re.findall(r"`(\w+)`", line)) - {"reopen"} == set(onward)
 
 
 def test_every_link_leads_to_a_page_and_its_heading():

@@ -67,14 +67,14 @@ class Lookup:
     def _leftovers(self) -> tuple[pl.DataFrame, pl.DataFrame]:
         """Bill rows with no record, and records that are not cleanly matched, but for earlier lookups."""
         lake, matching = self.run.lake, self.matching
-        is_looked_up = pl.col("local_row") >= matching.own("local").rows
+        is_looked_up = pl.col("local_row") >= matching.unasked("local").rows
         links = pl.concat(
             [parquet.scan(lake, matching.leftovers), parquet.scan(lake, matching.twins).filter(is_looked_up)]
         ).with_columns(pl.when(~is_looked_up).then("local_row"))
         unpaired = self._rows(
             matching.entries["bill"].path, links.filter(pl.col("local_row").is_null()).select("channel_row")
         )
-        return unpaired, self._rows(matching.own("local").path, links.select("local_row"))
+        return unpaired, self._rows(matching.unasked("local").path, links.select("local_row"))
 
     def _rows(self, path: str, numbers: pl.LazyFrame) -> pl.DataFrame:
         wanted = numbers.drop_nulls().collect().to_series().implode()
@@ -103,7 +103,7 @@ class Lookup:
 
     def _new(self, found: pl.DataFrame) -> pl.DataFrame:
         """Without the records that the day has already, just as they are."""
-        own = parquet.scan(self.run.lake, self.matching.own("local").path)
+        own = parquet.scan(self.run.lake, self.matching.unasked("local").path)
         held = own.filter(pl.col("id").is_in(found["id"].implode())).collect()
         return found.join(held, entries.CONTENT, how="anti", nulls_equal=True, maintain_order="left")
 

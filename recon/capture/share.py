@@ -1,5 +1,6 @@
 """A scope's own rows of a snapshot that it may share with other currencies and sub-merchants."""
 
+from collections.abc import Sequence
 from datetime import date
 from itertools import chain, permutations
 
@@ -21,6 +22,15 @@ def of(lake: Lake, feed: Feed, day: date, captured: Entries) -> Entries:
     return entries.write(lake, day, feed.side, entries.files_of(lake, captured, ours), rows.collect_batches())
 
 
+def joined(lake: Lake, day: date, side: Side, own: Entries, more: Sequence[Entries]) -> Entries:
+    """The day's rows keep their numbers, and the others follow."""
+    if not more:
+        return own
+    files = dict.fromkeys(name for part in (own, *more) for name in entries.files_of(lake, part))
+    batches = chain.from_iterable(parquet.scan(lake, part.path).collect_batches() for part in (own, *more))
+    return entries.write(lake, day, side, list(files), batches)
+
+
 def with_own_totals(
     lake: Lake, feeds: list[Feed], day: date, snapshots: dict[Side, Snapshot]
 ) -> dict[Side, Snapshot]:
@@ -34,13 +44,6 @@ def with_own_totals(
                 tally.add(batch)
             result[shared.side] = snapshots[shared.side].but(own_totals=tally.totals())
     return result
-
-
-def with_lookups(lake: Lake, day: date, own: Entries, found: Entries) -> Entries:
-    """The day's rows keep their numbers, and the looked-up ones follow."""
-    files = [*entries.files_of(lake, own), *entries.files_of(lake, found)]
-    batches = chain.from_iterable(parquet.scan(lake, part.path).collect_batches() for part in (own, found))
-    return entries.write(lake, day, "local", files, batches)
 
 
 def _ours(feed: Feed, day: date) -> pl.Expr:

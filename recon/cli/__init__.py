@@ -6,7 +6,7 @@ from io import TextIOWrapper
 
 import click
 
-from recon.cli import dagster, looking, running, setting_up
+from recon.cli import dagster, desk, looking, running, setting_up, tickets
 from recon.cli.options import workspace_option
 from recon.model.errors import ReconError, UsageError
 
@@ -33,6 +33,13 @@ for command in (
     looking.status,
     looking.trace,
     looking.sql,
+    tickets.tickets,
+    desk.work,
+    desk.holds,
+    desk.pause,
+    desk.resume,
+    desk.users,
+    desk.audit,
 ):
     cli.add_command(command)
 

@@ -39,8 +39,8 @@ def demo(*, folder: Path, as_json: bool) -> None:
     It is written to FOLDER (./recon-demo), in place of an earlier demo, and run through the asset graph.
     """
     from recon.cli import days as shown
-    from recon.cli.output import note, progress_bars
-    from recon.demo import week
+    from recon.cli.output import money, note, progress_bars, say
+    from recon.demo import morning, week
     from recon.store.control import Control
     from recon.store.workspace import Workspace
 
@@ -58,15 +58,22 @@ def demo(*, folder: Path, as_json: bool) -> None:
             advance(1)
     if process.returncode:
         raise ReconError(f"Dagster failed; its output is in {home / 'demo.log'}")
+    at_the_desk = morning.spend(folder, made.dates)
     control = Control(workspace.var)
     days = control.days()
     shown.print_days(days, as_json=as_json)
     if not as_json:
         shown.print_differences(control, days, limit=50)
+        booked, refund = at_the_desk.booked, at_the_desk.refund
+        say()
+        say("At the desk", "bold")
+        say(f"{booked.id}: a lost callback on {booked.order_id} was booked, and is {booked.state}.")
+        amount = f"{money(refund.amount, refund.currency)} {refund.currency}"
+        say(f"{refund.ticket_id}: {refund.signers[0]} asked to refund {amount}; it needs one more.")
         recon = shlex.quote(str(Path(sys.argv[0]).resolve())) if not shutil.which("recon") else "recon"
         note("")
         note(f"Next: cd {shlex.quote(str(folder))}")
-        for suggestion in made.suggestions:
+        for suggestion in at_the_desk.suggestions + made.suggestions:
             note(f"  {suggestion.replace('recon ', f'{recon} ', 1)}")
 
 

@@ -79,7 +79,7 @@ def trace(*, identifier: str, as_json: bool) -> int:
 def sql(*, query: str, as_json: bool) -> None:
     """Query the analysts' views.
 
-    They are days, differences, entries, matches, outcomes, changes and open_items.
+    `recon sql "show tables"` lists them.
     """
     import duckdb
 

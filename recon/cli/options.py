@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import getpass
 from collections.abc import Callable
 from datetime import date, datetime
 from pathlib import Path
@@ -69,3 +70,10 @@ def date_range(
     if not 0 <= (last - first).days < MAX_DAYS:
         raise click.UsageError(f"--to must be from 0 to {MAX_DAYS - 1} days after --from")
     return first.date(), last.date()
+
+
+def started_by() -> str:
+    try:
+        return f"cli {getpass.getuser()}"
+    except (KeyError, OSError):  # Containers often run as a number with no name.
+        return "cli unknown"

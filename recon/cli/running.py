@@ -1,6 +1,5 @@
 """`recon run`."""
 
-import getpass
 from datetime import datetime
 
 import click
@@ -46,7 +45,7 @@ def run(
         if asked[1] < first_start:
             raise click.UsageError(f"{asked[1]} is before the first `start` in recon.toml, {first_start}")
         raise click.UsageError("those days are outside each scope's `start` and `end` in recon.toml")
-    with Run.start(workspace, f"cli {_user()}") as started, progress_bars() as progress:
+    with Run.start(workspace, options.started_by()) as started, progress_bars() as progress:
         days = reconcile(started, work, rematch=rematch, progress=progress)
     shown.print_days(days, as_json=as_json)
     if not as_json:
@@ -54,10 +53,3 @@ def run(
     if any(day.status != "matched" for day in days):
         return options.EXIT_NOT_COMPLETE
     return options.EXIT_DIFFERENCES if any(day.result and day.result.figures.confirmed for day in days) else 0
-
-
-def _user() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # Containers often run as a number with no name.
-        return "unknown"

@@ -34,9 +34,10 @@ format = "table"
 path = "inbox/local/{prefix}{{date}}.csv"
 """
 _CHANNELS = {
-    "wechat": {"format": "wechat_trade", "currency": "CNY", "account": f'account = "{traffic.ACCOUNT}"\n'},
     "alipay": {"format": "alipay_trade", "currency": "CNY", "account": f'account = "{alipay.ACCOUNT}"\n'},
     "stripe": {"format": "stripe_report", "currency": "USD", "account": ""},
+    # Last, so that its endpoint can be added at the end of the file.
+    "wechat": {"format": "wechat_trade", "currency": "CNY", "account": f'account = "{traffic.ACCOUNT}"\n'},
 }
 
 
@@ -49,6 +50,10 @@ class Demo:
 def scope_block(channel: str, start: date) -> str:
     prefix = "" if channel == "wechat" else f"{channel}-"
     return _SCOPE.format(channel=channel, timezone=TIMEZONE, start=start, prefix=prefix, **_CHANNELS[channel])
+
+
+def wechat_export(folder: Path, day: date) -> Path:
+    return folder / "inbox" / "local" / f"{day}.csv"
 
 
 def write(folder: Path, now: datetime) -> Demo:
@@ -111,7 +116,7 @@ def _write_wechat(folder: Path, week: list[date]) -> list[str]:
     for number, day in enumerate(week):
         bill = folder / "inbox" / "wechat" / f"{day:%Y%m%d}.csv"
         traffic.write_wechat_bill(books.rows("bill", number), bill)
-        traffic.write_local_export(books.rows("local", number), folder / "inbox" / "local" / f"{day}.csv")
+        traffic.write_local_export(books.rows("local", number), wechat_export(folder, day))
     # The last download broke off. The whole bill waits to be copied over it.
     whole = bill.read_bytes()
     (folder / "whole-bill.csv").write_bytes(whole)

@@ -25,7 +25,7 @@ def is_loopback(url: str) -> bool:
         return host == "localhost"
 
 
-def _secure(url: str) -> str:
+def secure_url(url: str) -> str:
     parts = urlsplit(url)
     if not parts.hostname or parts.port == 0 or re.search(r"[@\\{\s]", parts.netloc):
         raise ValueError("must be an address such as https://api.example.com, with no password in it")
@@ -36,7 +36,7 @@ def _secure(url: str) -> str:
     return url
 
 
-BaseUrl = Annotated[str, AfterValidator(_secure), AfterValidator(lambda url: url.rstrip("/"))]
+BaseUrl = Annotated[str, AfterValidator(secure_url), AfterValidator(lambda url: url.rstrip("/"))]
 Word = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
 
 
@@ -151,7 +151,7 @@ class JsonApi(HttpSource):
         if self.base_url and "://" in self.url:
             raise ValueError("url: must be a path, as base_url is set")
         try:
-            _secure(self.address)
+            secure_url(self.address)
         except ValueError as error:
             raise ValueError(f"url: {error}") from None
         for name in (*self.headers, *self.params, *(self.body or {})):

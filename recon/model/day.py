@@ -118,8 +118,9 @@ class Matching(Record):
     """A digest of which rows of its sources were the scope's."""
     matcher_version: int
     entries: dict[Side, Entries]
+    captured: dict[Side, Entries] = {}
+    """The day's own rows of a side, where `entries` has imported or looked-up ones after them."""
     before_lookups: Entries | None = None
-    """The day's own local rows, when `entries` has looked-up ones after them."""
     read_at: datetime | None = None
     looked_up_at: datetime | None = None
     changes: tuple[Change, ...] = ()
@@ -137,8 +138,20 @@ class Matching(Record):
         return self.inputs, self.rules, self.claims, self.matcher_version
 
     def own(self, side: Side) -> Entries:
-        """Looked-up rows belong to other days, and would count twice in a month's sum."""
+        """Imported and looked-up rows belong to other days, and would count twice in a month's sum."""
+        return self.captured.get(side, self.entries[side])
+
+    def unasked(self, side: Side) -> Entries:
+        """All but the looked-up rows, which come last."""
         return (side == "local" and self.before_lookups) or self.entries[side]
+
+
+class Imported(Record):
+    """Open items that were taken over from an earlier system."""
+
+    decision_id: str
+    side: Side
+    entries: Entries
 
 
 class Figures(Record):
@@ -173,6 +186,7 @@ class Day(Record):
     """How often `snapshots` has changed."""
     lookup: Snapshot | None = None
     """The records of other dates that a database gave for this day's leftovers."""
+    imports: tuple[Imported, ...] = ()
     matching: Matching | None = None
     dirty: bool = False
     """Matched alone, and not cleared since."""
@@ -189,7 +203,12 @@ class Day(Record):
     @property
     def inputs(self) -> str:
         captured = [(side, s.source, s.content) for side, s in sorted(self.snapshots.items())]
-        return digest(captured, self.lookup and self.lookup.content)
+        return digest(captured, self.lookup and self.lookup.content, [i.decision_id for i in self.imports])
+
+    @property
+    def rows(self) -> int:
+        """Of the longer side."""
+        return max(side.rows for side in self.result.matching.entries.values()) if self.result else 0
 
     @property
     def open_differences(self) -> int:
@@ -220,7 +239,7 @@ class Day(Record):
             "matched_version": matching and matching.version,
             "channel_rows": entries and entries["bill"].rows,
             "local_rows": entries and entries["local"].rows,
-            "looked_up": matching and matching.entries["local"].rows - matching.own("local").rows,
+            "looked_up": matching and matching.entries["local"].rows - matching.unasked("local").rows,
             "channel_amount": entries and entries["bill"].moved(currency),
             "local_amount": entries and entries["local"].moved(currency),
             **(self.result.figures if self.result else Figures()).model_dump(),

@@ -9,6 +9,10 @@ class UsageError(ReconError):
     """The call or the configuration is wrong."""
 
 
+class NotAllowedError(UsageError):
+    """The desk's rules forbid this, to this user or in this state."""
+
+
 class IncompleteError(ReconError):
     """A file cannot be taken as the whole truth about its day."""
 

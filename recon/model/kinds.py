@@ -1,4 +1,4 @@
-"""The closed vocabularies of an entry."""
+"""The closed vocabularies of entries, differences and the desk."""
 
 from typing import Literal, get_args
 
@@ -40,3 +40,30 @@ REFUNDS: tuple[Kind, ...] = ("refund", "refund_reversal")
 
 # The channel's own bookings: no record of the merchant's stands for them.
 TOTALLED: tuple[Kind, ...] = ("fee", "payout", "adjustment")
+
+Category = Literal[
+    "unclaimed",
+    "duplicate_channel",
+    "duplicate_local",
+    "currency_mismatch",
+    "local_unpaid",
+    "local_closed",
+    "amount_mismatch",
+    "fee_mismatch",
+    "order_mismatch",
+    "time_mismatch",
+    "ambiguous",
+    "duplicate_payment",
+    "missing_local",
+    "missing_channel",
+    # Of a ticket only.
+    "flood",
+]
+ONE_SIDED: tuple[Category, ...] = ("duplicate_payment", "missing_local", "missing_channel")
+
+TicketState = Literal["discovered", "confirmed", "processing", "closed", "false_alarm", "rejected"]
+ActionName = Literal["book_payment", "create_record", "refund", "reverse_record", "adjust_amount"]
+
+# Each may do all that those before it may.
+Role = Literal["viewer", "operator", "approver", "admin"]
+ROLES: tuple[Role, ...] = get_args(Role)

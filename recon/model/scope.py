@@ -6,14 +6,15 @@ from decimal import Decimal
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, field_validator, model_validator
+from pydantic import AfterValidator, Field, PlainValidator, field_validator, model_validator
 
 from recon.model.api import APIS, Api
 from recon.model.day import dates
+from recon.model.desk_settings import DeskRules, RefundApi
 from recon.model.digest import digest
 from recon.model.kinds import KINDS, Kind, Side
 from recon.model.money import known_currency, to_minor
-from recon.model.settings import Settings, Variable
+from recon.model.settings import Duration, Settings, Variable
 from recon.model.source import FileSource, SqlSource
 
 DEFAULT_GRACE_DAYS = 1
@@ -21,7 +22,6 @@ SETTLEMENT_GRACE_DAYS = 7
 # The merchant whose scopes hold a platform's rows that no sub-merchant claims.
 UNCLAIMED = "_unclaimed"
 _FOR_TABLES = {"columns", "kinds", "statuses", "where", "amount_unit", "fixed_width", "sheet"}
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
 def _name(text: str) -> str:
@@ -29,11 +29,6 @@ def _name(text: str) -> str:
     if not re.fullmatch(r"\w[\w.-]{0,63}", text):
         raise ValueError("use up to 64 letters, digits, '_', '.' and '-'")
     return text
-
-
-def _duration(value: object) -> object:
-    spelt = re.fullmatch(r"(\d+) ?([smhd])", value) if isinstance(value, str) else None
-    return int(spelt[1]) * _SECONDS[spelt[2]] if spelt else value
 
 
 Name = Annotated[str, AfterValidator(_name)]
@@ -59,7 +54,7 @@ class Rules(Settings):
     grace_days: dict[Kind | Literal["default"], Days] = Field(default_factory=dict)
     lookback_days: Annotated[Days, Field(ge=1)] = 35
     amount_tolerance: Annotated[Decimal, Field(ge=0, lt=10**12)] = Decimal(0)
-    time_tolerance: Annotated[timedelta, Field(ge=timedelta(0)), BeforeValidator(_duration)] | None = None
+    time_tolerance: Duration | None = None
     groups: tuple[Group, ...] = ()
 
     @field_validator("grace_days", mode="before")
@@ -130,7 +125,7 @@ class Merchant(Settings):
         return dates(max(first, self.start), min(last, self.end or date.max))
 
 
-class Scope(Rules, Merchant):
+class Scope(Rules, Merchant, DeskRules):
     channel: Name
     currency: Annotated[str, AfterValidator(known_currency)]
     account: str | None = None
@@ -175,6 +170,18 @@ class Scope(Rules, Merchant):
     @property
     def is_unclaimed(self) -> bool:
         return self.merchant == UNCLAIMED
+
+    @property
+    def payments_api(self) -> RefundApi | None:
+        """Where payments can be queried and refunded."""
+        if self.actions and self.actions.channel:
+            return self.actions.channel
+        return (
+            self.sources.bill if isinstance(self.sources.bill, RefundApi) and not self.is_unclaimed else None
+        )
+
+    def is_live(self, day: date) -> bool:
+        return day >= (self.live_from or self.start)
 
     def source(self, side: Side) -> Source:
         return self.sources.bill if side == "bill" else self.sources.local

@@ -1,11 +1,15 @@
 """What all the tables of `recon.toml` have in common."""
 
 import os
+import re
+from datetime import timedelta
 from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from recon.model.errors import UsageError
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
 class Settings(BaseModel):
@@ -19,12 +23,17 @@ def _variable(name: str) -> str:
     return name
 
 
+def _duration(value: object) -> object:
+    spelt = re.fullmatch(r"(\d+) ?([smhd])", value) if isinstance(value, str) else None
+    return int(spelt[1]) * _SECONDS[spelt[2]] if spelt else value
+
+
+_Listed = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+
 Variable = Annotated[str, AfterValidator(_variable)]
-OneOrMore = Annotated[
-    tuple[str, ...],
-    BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value]),
-    Field(min_length=1),
-]
+Variables = Annotated[tuple[Variable, ...], _Listed]
+OneOrMore = Annotated[tuple[str, ...], _Listed, Field(min_length=1)]
+Duration = Annotated[timedelta, Field(ge=timedelta(0), le=timedelta(3660)), BeforeValidator(_duration)]
 
 
 def secret(variable: str) -> str:

@@ -155,9 +155,15 @@ def _match_alone(run: Run, scope: Scope, day: Day) -> Matching:
     feeds = _feeds(run, scope)
     with ThreadPoolExecutor() as pool:
         own = dict(zip(SIDES, pool.map(lambda feed: _rows(run, feed, day), feeds), strict=True))
-    found = day.lookup and day.lookup.entries
-    records = share.with_lookups(run.lake, day.business_date, own["local"], found) if found else own["local"]
-    bill, local = twins.Half(run.lake, own["bill"], "bill"), twins.Half(run.lake, records, "local")
+    unasked = {
+        side: share.joined(
+            run.lake, day.business_date, side, rows, [i.entries for i in day.imports if i.side == side]
+        )
+        for side, rows in own.items()
+    }
+    found = [day.lookup.entries] if day.lookup and day.lookup.entries else []
+    records = share.joined(run.lake, day.business_date, "local", unasked["local"], found)
+    bill, local = twins.Half(run.lake, unasked["bill"], "bill"), twins.Half(run.lake, records, "local")
     split = twins.split(bill, local, scope)
     with run.lake.attempt("matchings", day.business_date) as folder:
         for name, links in (("twins", split.twins), ("leftovers", split.leftovers)):
@@ -168,7 +174,8 @@ def _match_alone(run: Run, scope: Scope, day: Day) -> Matching:
         rules=scope.rules_digest,
         claims=claims_digest(feeds, day.business_date),
         matcher_version=channel.VERSION,
-        before_lookups=own["local"] if found else None,
+        captured=own if found or day.imports else {},
+        before_lookups=unasked["local"] if found else None,
         read_at=day.snapshots["local"].read_at,
         looked_up_at=day.lookup.read_at if day.lookup else None,
         changes=_changes(run, day, own),

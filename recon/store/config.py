@@ -13,6 +13,7 @@ from pydantic_core import ErrorDetails
 
 from recon import formats
 from recon.model.api import APIS
+from recon.model.desk_settings import Actions, Alerts
 from recon.model.dialect import Column
 from recon.model.errors import IncompleteError, UsageError
 from recon.model.kinds import SIDES
@@ -23,7 +24,7 @@ from recon.model.source import FileSource, SqlSource, is_dated
 CONFIG = "recon.toml"
 
 
-def read(root: Path) -> Iterator[tuple[Scope, Platform | None]]:
+def read(root: Path) -> tuple[Alerts, list[tuple[Scope, Platform | None]]]:
     config = root / CONFIG
     try:
         document = tomllib.loads(config.read_text(encoding="utf-8-sig"))
@@ -33,13 +34,19 @@ def read(root: Path) -> Iterator[tuple[Scope, Platform | None]]:
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise UsageError(f"{config}: {error}") from None
     blocks = document.pop("scope", None)
+    with _explaining(f"{config}, alerts"):
+        alerts = Alerts.model_validate(document.pop("alerts", {}))
     if document:
-        raise UsageError(f"{config}: unknown key {next(iter(document))}; settings belong under [[scope]]")
+        raise UsageError(
+            f"{config}: unknown key {next(iter(document))}; settings belong under [[scope]] or [alerts]"
+        )
     if not blocks or not isinstance(blocks, list) or not all(isinstance(b, dict) for b in blocks):
         raise UsageError(f"{config}: there is no [[scope]] block")
+    scopes: list[tuple[Scope, Platform | None]] = []
     for number, block in enumerate(blocks, 1):
         with _explaining(f"{config}, scope {number}"):
-            yield from _scopes(block, root)
+            scopes += _scopes(block, root)
+    return alerts, scopes
 
 
 def _scopes(block: dict[str, Any], root: Path) -> Iterator[tuple[Scope, Platform | None]]:
@@ -114,7 +121,7 @@ def _explain(error: ErrorDetails) -> str:
     parts = [str(part) for part in error["loc"] if part != "[key]"]
     key = ".".join(parts)
     if error["type"] == "extra_forbidden":
-        tables = (Scope, Group, FileSource, SqlSource, *APIS.values())
+        tables = (Scope, Group, FileSource, SqlSource, Actions, Alerts, *APIS.values())
         known = {"merchants", *SIDES, *get_args(Column), *(name for t in tables for name in t.model_fields)}
         near = difflib.get_close_matches(parts[-1], sorted(known), n=1)
         return f"unknown key {key}" + (f"; did you mean {near[0]}?" if near and near != parts[-1:] else "")

@@ -7,6 +7,7 @@ from pathlib import Path
 from sqlalchemy import ColumnElement, select
 
 from recon.model.day import Day, Snapshot
+from recon.model.decision import Decision
 from recon.store import schema
 from recon.store.database import open_database
 
@@ -50,6 +51,22 @@ class Control:
         query = select(_days.run_id).join(schema.runs).where(*ours, schema.runs.c.heartbeat_at >= since)
         with self.engine.connect() as connection:
             return bool(connection.scalar(query))
+
+    def ready_days(self) -> list[Day]:
+        return self._days(_days.status == "ready")
+
+    def decisions(self, scope: str, first: date, last: date) -> list[Decision]:
+        """Those that stand, and bear on any of these days."""
+        table = schema.decisions.c
+        query = select(table.record).where(
+            table.scope == scope, table.last_date >= first, table.first_date <= last
+        )
+        with self.engine.connect() as connection:
+            return list(map(Decision.model_validate_json, connection.scalars(query.where(table.is_active))))
+
+    def audit_head(self) -> str | None:
+        with self.engine.connect() as connection:
+            return connection.scalar(select(schema.audit.c.hash).order_by(schema.audit.c.seq.desc()).limit(1))
 
     def dirty_scopes(self) -> list[str]:
         with self.engine.connect() as connection:

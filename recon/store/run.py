@@ -7,8 +7,8 @@ carries a fencing number that every publish checks.
 import shutil
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
@@ -97,11 +97,14 @@ class Run:
         """Wait until the lease is free, or its holder has died or gone silent."""
         while not (lease := self._try_lease(name)):
             time.sleep(_POLL_SECONDS)
-        try:
+        with self._holding(lease):
             yield lease
-        finally:
-            with self._writer.begin() as connection:
-                connection.execute(update(leases).filter_by(name=name, fence=lease.fence).values(run_id=None))
+
+    @contextmanager
+    def lease_if_free(self, name: str) -> Iterator[Lease | None]:
+        lease = self._try_lease(name)
+        with self._holding(lease) if lease else nullcontext():
+            yield lease
 
     def keep(self, name: str, opener: Callable[[], AbstractContextManager[T]]) -> T:
         """Open a connection on first use, and close it when the run ends or has moved on to many others."""
@@ -135,6 +138,28 @@ class Run:
                 connection.execute(insert(matchings).values(run_id=self.id, record=evidence, **key))
         return after
 
+    def amend_days(
+        self, connection: Connection, scope: str, dates: Iterable[date], change: Callable[[Day], Day]
+    ) -> None:
+        """In a decision's transaction. The new generation turns away any clearing that began before."""
+        changed = []
+        for business_date in set(dates):
+            record = connection.scalar(
+                select(days.c.record).filter_by(scope=scope, business_date=business_date)
+            )
+            changed.append(
+                change(
+                    Day.model_validate_json(record)
+                    if record
+                    else Day(scope=scope, business_date=business_date)
+                )
+            )
+        if changed:
+            self._write_days(connection, scope, changed)
+
+    def mark_dirty(self, connection: Connection, scope: str, dates: Iterable[date]) -> None:
+        self.amend_days(connection, scope, dates, lambda day: day.but(dirty=bool(day.matching)))
+
     def swap_days(self, lease: Lease, scope: str, generation: int, changed: Sequence[Day]) -> bool:
         """Publish days together, unless the scope has changed since `generation`."""
         with self.fenced(lease) as connection:
@@ -150,6 +175,16 @@ class Run:
                 raise LeaseLostError(f"another run took over {lease.name} while this one was silent")
             yield connection
 
+    @contextmanager
+    def _holding(self, lease: Lease) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            with self._writer.begin() as connection:
+                connection.execute(
+                    update(leases).filter_by(name=lease.name, fence=lease.fence).values(run_id=None)
+                )
+
     def _close_all_but(self, newest: int) -> None:
         while len(self._kept) > newest:
             self._kept.pop(next(iter(self._kept)))[1].close()
@@ -161,7 +196,14 @@ class Run:
             key = {"scope": scope, "business_date": day.business_date}
             record = day.model_dump_json()
             upsert(
-                connection, days, key, dirty=day.dirty, generation=generation, run_id=self.id, record=record
+                connection,
+                days,
+                key,
+                dirty=day.dirty,
+                status=day.status,
+                generation=generation,
+                run_id=self.id,
+                record=record,
             )
 
     def _try_lease(self, name: str) -> Lease | None:

@@ -1,5 +1,7 @@
 """The control database's tables. A change here needs a migration."""
 
+from typing import Any
+
 from sqlalchemy import (
     Boolean,
     Column,
@@ -14,7 +16,7 @@ from sqlalchemy import (
     Text,
 )
 
-REVISION = "0002"
+REVISION = "0003"
 
 metadata = MetaData()
 
@@ -75,9 +77,11 @@ days = Table(
     Column("scope", String, primary_key=True),
     Column("business_date", Date, primary_key=True),
     Column("dirty", Boolean, nullable=False),
+    Column("status", String, nullable=False, server_default="waiting"),
     Column("generation", Integer, nullable=False),
     Column("run_id", String, ForeignKey("runs.id"), nullable=False),
     Column("record", Text, nullable=False),
+    Index("days_by_status", "status", "scope", "business_date"),
     Index("dirty_days", "dirty", "scope"),
     Index("changed_days", "scope", "generation"),
 )
@@ -109,4 +113,112 @@ polls = Table(
     metadata,
     Column("source", String, primary_key=True),
     Column("record", Text, nullable=False),
+)
+
+
+def _entities(name: str, *parts: Column[Any] | Index) -> Table:
+    """`record` is the entity, and `seq` its latest audit entry. The other columns are for finding it."""
+    return Table(
+        name,
+        metadata,
+        Column("id", String, primary_key=True),
+        Column("seq", Integer, nullable=False, index=True),
+        Column("record", Text, nullable=False),
+        *parts,
+    )
+
+
+tickets = _entities(
+    "tickets",
+    Column("scope", String, nullable=False),
+    Column("business_date", Date, nullable=False),
+    Column("difference_id", String, index=True),
+    Column("category", String, nullable=False),
+    Column("state", String, nullable=False),
+    Column("is_open", Boolean, nullable=False),
+    Column("is_shortage", Boolean, nullable=False, index=True),
+    Column("owner", String),
+    Column("order_id", String),
+    Column("due_at", DateTime(timezone=True)),
+    Column("escalates_at", DateTime(timezone=True), index=True),
+    Index("tickets_of_day", "scope", "business_date"),
+    Index("tickets_by_state", "state", "scope"),
+    Index("open_tickets", "is_open", "category"),
+)
+
+actions = _entities(
+    "actions",
+    Column("ticket_id", String, nullable=False, index=True),
+    Column("scope", String, nullable=False),
+    Column("merchant", String, nullable=False),
+    Column("order_id", String),
+    Column("movement", String, nullable=False, index=True),
+    Column("name", String, nullable=False),
+    Column("state", String, nullable=False),
+    Column("may_be_automatic", Boolean, nullable=False),
+    Column("awaits_proof", Boolean, nullable=False, index=True),
+    Column("overdue_at", DateTime(timezone=True), index=True),
+    Index("actions_by_state", "state", "scope"),
+    Index("actions_on_order", "order_id", "merchant"),
+)
+
+decisions = _entities(
+    "decisions",
+    Column("scope", String, nullable=False),
+    Column("first_date", Date, nullable=False),
+    Column("last_date", Date, nullable=False),
+    Column("is_active", Boolean, nullable=False),
+    Index("decisions_of_days", "scope", "last_date"),
+)
+
+users = _entities("users", Column("token_sha256", String, unique=True))
+releases = _entities("releases", Column("until", DateTime(timezone=True), nullable=False, index=True))
+holds = _entities("holds")
+switches = _entities("switches")
+
+# Only appended to. Each hash covers its entry and the hash before it.
+audit = Table(
+    "audit",
+    metadata,
+    Column("seq", Integer, primary_key=True, autoincrement=False),
+    Column("at", String, nullable=False),
+    Column("actor", String, nullable=False),
+    Column("event", String, nullable=False),
+    Column("why", Text, nullable=False),
+    Column("entity", String, nullable=False),
+    Column("subject", String, nullable=False),
+    Column("changes", Text, nullable=False),
+    Column("hash", String, nullable=False),
+    Index("audit_of_subject", "entity", "subject"),
+)
+
+# How far the desk has followed each scope's days, and under which settings.
+cursors = Table(
+    "cursors",
+    metadata,
+    Column("scope", String, primary_key=True),
+    Column("generation", Integer, nullable=False),
+    Column("settings", String, nullable=False),
+)
+
+# A key is raised once, ever.
+causes = Table(
+    "causes",
+    metadata,
+    Column("key", String, primary_key=True),
+    Column("is_told", Boolean, nullable=False, index=True),
+    Column("record", Text, nullable=False),
+)
+
+outbox = Table(
+    "outbox",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("key", String, nullable=False),
+    Column("destination", String, nullable=False),
+    Column("payload", Text, nullable=False),
+    Column("tries", Integer, nullable=False),
+    # Empty once it has been delivered.
+    Column("due_at", DateTime(timezone=True), index=True),
+    Column("error", Text),
 )

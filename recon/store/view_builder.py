@@ -5,10 +5,13 @@ from pathlib import Path
 
 import polars as pl
 
+from recon.model.action import Action
 from recon.model.day import Day, Figures
 from recon.model.kinds import SIDES
 from recon.model.money import to_major
-from recon.store import duck
+from recon.model.ticket import Ticket
+from recon.store import desk_tables, duck
+from recon.store.control import Control
 from recon.store.lake import Lake
 
 _SUMMARY = pl.Schema(
@@ -30,7 +33,8 @@ _SUMMARY = pl.Schema(
 )
 
 
-def build(db: duck.Connection, lake: Lake, days: list[Day]) -> None:
+def build(db: duck.Connection, control: Control) -> None:
+    lake, days = Lake(control.var), control.days()
     files = pl.DataFrame(
         [
             (day.scope, day.business_date, name, str(lake / file))
@@ -44,6 +48,9 @@ def build(db: duck.Connection, lake: Lake, days: list[Day]) -> None:
     db.execute(duck.script("recon.store", "results"))
     duck.load(db, "files", files)
     duck.load(db, "all_days", pl.DataFrame([day.summary() for day in days], _SUMMARY))
+    with control.engine.connect() as connection:
+        duck.load(db, "all_tickets", desk_tables.current(connection, Ticket, control.var / "cache"))
+        duck.load(db, "all_actions", desk_tables.current(connection, Action, control.var / "cache"))
     for name in (*SIDES, "twins", "cases", "rulings", "changes"):
         paths = map(Path, files.filter(name=name)["filename"].unique(maintain_order=True))
         scan = duck.parquet("entries" if name in SIDES else name, paths)

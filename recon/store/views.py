@@ -10,18 +10,19 @@ from filelock import FileLock
 from recon.model.digest import digest
 from recon.store import duck
 from recon.store.control import Control
-from recon.store.lake import Lake
 
 DATABASE = "recon.duckdb"
 
 
 def refresh(control: Control) -> None:
-    """Rebuild the file if a day has changed, the workspace has moved, or someone wrote to it."""
+    """Rebuild the file if a day or the desk has changed, the workspace has moved, or someone wrote to it."""
     var = control.var
     database, log, built_from = var / DATABASE, var / f"{DATABASE}.wal", var / "views.built"
 
     def contents() -> str:
-        return digest(str(var), control.generations(), duck.script(__package__, "views"))
+        return digest(
+            str(var), control.generations(), control.audit_head(), duck.script(__package__, "views")
+        )
 
     def file_state() -> str:
         stat = database.stat() if database.exists() else None
@@ -40,7 +41,7 @@ def refresh(control: Control) -> None:
             return
         built, draft = contents(), Path(folder) / DATABASE
         with duck.connect(Path(folder), draft) as db:
-            build(db, Lake(var), control.days())
+            build(db, control)
         # A log left by a client that wrote to the old file would be replayed into the new one.
         log.unlink(missing_ok=True)
         draft.replace(database)

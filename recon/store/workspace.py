@@ -8,6 +8,7 @@ from itertools import islice, product
 from pathlib import Path
 
 from recon.model.api import HttpSource
+from recon.model.desk_settings import Alerts
 from recon.model.digest import digest
 from recon.model.errors import UsageError
 from recon.model.kinds import SIDES, Side
@@ -35,12 +36,14 @@ class Workspace:
     scopes: dict[str, Scope]
     platforms: dict[str, Platform]
     """By the key of each of their scopes."""
+    alerts: Alerts
 
     @classmethod
     def open(cls, root: Path | str | None = None) -> "Workspace":
         root = locate(root)
-        workspace = cls(root, root / "var", {}, {})
-        for scope, platform in config.read(root):
+        alerts, scopes = config.read(root)
+        workspace = cls(root, root / "var", {}, {}, alerts)
+        for scope, platform in scopes:
             if workspace.scopes.setdefault(scope.key, scope) is not scope:
                 raise UsageError(f"{root / CONFIG}: the scope {scope.key} is given twice")
             if platform:

@@ -126,6 +126,15 @@ def test_one_bad_day_in_a_range_fails_no_other_and_is_not_shown_as_matched(shop,
     assert done(instance, "matching") == done(instance, "summaries") == [1, 4]
 
 
+def test_the_schedule_works_the_desk(shop, instance):
+    shop.reconcile([A], [A | {"amount": "1.00"}])
+    defs = build(shop.root)
+    schedule = defs.resolve_schedule_def("desk")
+    assert len(schedule.evaluate_tick(dg.build_schedule_context(instance)).run_requests) == 1
+    assert defs.resolve_job_def(schedule.job_name).execute_in_process(instance=instance).success
+    assert shop.sql("select category, state from tickets") == [("amount_mismatch", "confirmed")]
+
+
 def test_the_sensor_requests_a_day_when_all_its_files_have_come_to_rest(shop, tick, launch):
     first = tick("arrivals")
     assert (first.dynamic_partitions_requests[0].partition_keys, first.run_requests) == ([SCOPE], [])

@@ -178,10 +178,18 @@ def test_the_demo_finds_what_it_planted_and_its_cut_day_heals(tmp_path, recon, m
     assert [row["found"] for row in recon("sql", query, "--json")[1]] == [
         "amount_mismatch local_unpaid",
         "fee_mismatch missing_local",
-        "local_unpaid missing_channel",
+        "local_unpaid local_unpaid missing_channel",
         "ambiguous amount_mismatch amount_mismatch duplicate_channel duplicate_local duplicate_payment "
-        "fee_mismatch local_closed local_unpaid missing_channel missing_local order_mismatch",
+        "fee_mismatch local_closed missing_channel missing_local order_mismatch",
         "missing_channel",
+    ]
+    query = "select action, a.state, t.state as ticket from actions a join tickets t using (ticket_id)"
+    assert [
+        list(row.values())
+        for row in recon("sql", f"{query} where a.state <> 'proposed' order by 1", "--json")[1]
+    ] == [
+        ["book_payment", "done", "closed"],
+        ["refund", "requested", "processing"],
     ]
     last = days[-1]["business_date"]
     (tmp_path / "recon-demo/whole-bill.csv").replace(f"inbox/wechat/{last.replace('-', '')}.csv")

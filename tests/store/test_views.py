@@ -6,7 +6,20 @@ import duckdb
 
 from tests.shop import Shop, pay, refund
 
-VIEWS = ["changes", "days", "differences", "entries", "matches", "open_items", "outcomes"]
+VIEWS = [
+    "actions",
+    "ageing",
+    "changes",
+    "days",
+    "differences",
+    "entries",
+    "matches",
+    "open_items",
+    "outcomes",
+    "resolutions",
+    "root_causes",
+    "tickets",
+]
 A = pay("A")
 
 

@@ -7,3 +7,9 @@ create macro far_apart(ours, theirs) as
 create macro tolerable(remainder) as abs(remainder) <= getvariable('amount_tolerance');
 
 create macro is_totalled(kind) as list_contains(getvariable('totalled'), kind);
+
+-- What a decision knows a row by.
+create macro content(kind, id, order_id, channel_txn_id, amount) as
+    to_json([kind::text, id, order_id, channel_txn_id, amount::text])::text;
+
+create table billed_refunds (decision_id text);

@@ -25,7 +25,9 @@ def prepare(db: duck.Connection, scope: Scope) -> None:
 def place(db: duck.Connection, scope: Scope) -> None:
     """Put each of `rows` into exactly one case in `placed`, and add the cases to `links`."""
     _run(db, "set_aside")
-    if db.execute("from rows where alias_key is not null or kind in ('credit', 'debit') limit 1").fetchone():
+    if _has_rows(db, "members"):
+        _run(db, "by_hand")
+    if _has_rows(db, "rows where alias_key is not null or kind in ('credit', 'debit')"):
         _run(db, "by_alias")
     _run(db, "by_channel_id")
     _by_order(db)
@@ -37,8 +39,11 @@ def place(db: duck.Connection, scope: Scope) -> None:
 
 
 def judge(db: duck.Connection) -> None:
-    """Define `judged`: each of `links` with its evidence, category and id."""
+    """Define `settled`: each of `links` with its evidence, category and id, unless a decision ends it."""
     _run(db, "judge")
+    db.execute("create view settled as from judged")
+    if _has_rows(db, "decisions where type in ('write_off', 'refund')"):
+        _run(db, "settle")
 
 
 def _by_order(db: duck.Connection) -> None:
@@ -49,6 +54,10 @@ def _by_order(db: duck.Connection) -> None:
             for equal in ("amount and fee", "amount", "nothing"):
                 duck.bind(db, by_refund_id=by_refund_id, succeeded=succeeded, equal=equal)
                 _run(db, "by_order")
+
+
+def _has_rows(db: duck.Connection, rows: str) -> bool:
+    return db.execute(f"from {rows} limit 1").fetchone() is not None
 
 
 def _run(db: duck.Connection, step: str) -> duck.Connection:

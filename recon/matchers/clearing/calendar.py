@@ -7,6 +7,7 @@ from typing import Literal
 import polars as pl
 
 from recon.model.day import Day, Matching, around
+from recon.model.decision import Decision
 from recon.model.kinds import KINDS, Kind, Side
 from recon.model.scope import Scope
 from recon.store import parquet
@@ -46,6 +47,9 @@ class Calendar:
         if (day, side) not in self._indexes:
             self._indexes[day, side] = KeyIndex(self.lake, self.matchings[day].entries[side], side)
         return self._indexes[day, side]
+
+    def decisions(self, first: date, last: date) -> list[Decision]:
+        return self._control.decisions(self.scope.key, first, last)
 
     def leftovers(self, day: date) -> pl.DataFrame:
         return parquet.scan(self.lake, self.matchings[day].leftovers).collect()

@@ -6,5 +6,5 @@ select
         select difference_id from old_cases semi join (from days where readiness = 'unsure') using (business_date, kind)
         where state = 'confirmed'
     )) end as state
-from judged j
+from settled j
 join days d using (business_date, kind);

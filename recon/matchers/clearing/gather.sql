@@ -45,11 +45,16 @@ from (
 ) stretch
 where keys.ref = stretch.ref and keys.name = stretch.name and keys.is_alias = stretch.is_alias;
 
--- The passes get the leftovers, the twins that come again (as reach.py finds them), and whatever is
+-- The passes get the leftovers, the rows that decisions name, the twins that come again (as reach.py finds them), and whatever is
 -- connected to those. Any other touched row goes back to being a twin.
 create table rows as
 with recursive seeds as (
     select ref from fetched where is_leftover
+    union
+    select ref
+    from fetched f
+    semi join members m on (m.side, m.business_date) = (f.side, f.business_date)
+        and content(m.kind, m.id, m.order_id, m.channel_txn_id, m.amount) = content(f.kind, f.id, f.order_id, f.channel_txn_id, f.amount)
     union
     select ref
     from (select *, if(name = 'order_id', getvariable('grace'), getvariable('lookback_days')) as days from keys)

@@ -38,6 +38,9 @@ def _components(calendar: Calendar, touched: pl.DataFrame) -> Rows:
         if len(hashes := hashes[order]):
             starts = np.flatnonzero(np.append(True, hashes[1:] != hashes[:-1])).astype(np.int32)
             groupings.append((rows, starts))
+    # The rows that decisions name stay together, like those of one key.
+    if len(named := touched["is_named"].arg_true().to_numpy().astype(np.int32)):
+        groupings.append((named, np.zeros(1, np.int32)))
     labels = np.where(has_key, np.arange(touched.height, dtype=np.int32), np.int32(has_key.argmin()))
     while True:
         before = labels.copy()

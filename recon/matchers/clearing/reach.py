@@ -14,6 +14,7 @@ import polars as pl
 
 from recon.matchers.clearing.calendar import Calendar, Table
 from recon.matchers.clearing.crowding import ROW_COLUMN, is_crowded
+from recon.matchers.clearing.decided_rows import Decided, Found
 from recon.model.kinds import SIDES, Side
 from recon.store import parquet
 from recon.store.key_index import (
@@ -26,11 +27,16 @@ from recon.store.key_index import (
 )
 
 Keys = dict[Key, list[Hashes]]
-Found = dict[tuple[date, Side], Rows]
 
 _NO_ROWS: Rows = np.empty(0, np.int32)
 _TOUCHED = pl.Schema(
-    {"business_date": pl.Date, "side": pl.String, "row_no": pl.Int32, "is_leftover": pl.Boolean}
+    {
+        "business_date": pl.Date,
+        "side": pl.String,
+        "row_no": pl.Int32,
+        "is_leftover": pl.Boolean,
+        "is_named": pl.Boolean,
+    }
 )
 _KEY_COLUMNS: dict[Table, dict[Key, tuple[str, ...]]] = {
     "rulings": {"channel_txn_id": ("channel_txn_id", "alias_id"), "order_id": ("order_id",), "id": ("id",)},
@@ -54,16 +60,21 @@ class Reach:
         return sorted({*self.touched["business_date"].unique(), *self.lone["business_date"].unique()})
 
 
-def reach(calendar: Calendar) -> Reach:
+def reach(calendar: Calendar, decided: Decided) -> Reach:
     leftovers = {day: calendar.leftovers(day) for day in calendar.changed}
     # Whatever was connected to a day's old version may have lost its partner.
     old_keys = {day: _stored_keys(calendar, "rulings", [day]) for day in calendar.changed}
-    found = _spread(calendar, _seeds(calendar, leftovers), old_keys)
+    found = _spread(calendar, decided, _seeds(calendar, leftovers), old_keys)
     touched = [pl.DataFrame(schema=_TOUCHED)]
     for (day, side), rows in found.items():
         links = leftovers[day] if day in leftovers else calendar.leftovers(day)
         is_leftover = np.isin(rows, _rows(links, side))
-        touched.append(pl.select(business_date=day, side=pl.lit(side), row_no=rows, is_leftover=is_leftover))
+        is_named = np.isin(rows, np.concatenate([_NO_ROWS, *decided.rows[day, side]]))
+        touched.append(
+            pl.select(
+                business_date=day, side=pl.lit(side), row_no=rows, is_leftover=is_leftover, is_named=is_named
+            )
+        )
     return Reach(pl.concat(touched), pl.concat(_lone(day, links, found) for day, links in leftovers.items()))
 
 
@@ -91,11 +102,12 @@ def _lone(day: date, links: pl.DataFrame, found: Found) -> pl.DataFrame:
     )
 
 
-def _spread(calendar: Calendar, seeds: Found, asked: dict[date, Keys]) -> Found:
-    """Add every row that shares a key with a row already found, until there are no more."""
+def _spread(calendar: Calendar, decided: Decided, seeds: Found, asked: dict[date, Keys]) -> Found:
+    """Add every row that shares a key or a decision with a row already found, until there are no more."""
     found: Found = {}
     while True:
-        for (day, side), candidates in seeds.items():
+        named = decided.meet([*calendar.changed, *(day for (day, _), rows in seeds.items() if len(rows))])
+        for (day, side), candidates in [*seeds.items(), *named.items()]:
             known = found.get((day, side), _NO_ROWS)
             if len(candidates) and len(rows := np.setdiff1d(candidates, known)):
                 found[day, side] = np.append(known, rows)

@@ -9,6 +9,7 @@ import polars as pl
 
 from recon.matchers.channel import passes
 from recon.matchers.clearing.calendar import Calendar, Table
+from recon.matchers.clearing.decided_rows import Decided
 from recon.matchers.clearing.pieces import ROWS_AT_ONCE, cut
 from recon.matchers.clearing.reach import Reach, reach
 from recon.matchers.clearing.workbench import Workbench, Written
@@ -21,10 +22,11 @@ class Round:
     def __init__(self, calendar: Calendar, folder: Path, scratch: Path) -> None:
         self._calendar, self._scope, self._folders = calendar, calendar.scope, (folder, scratch)
         self._written: dict[Table, Written] = {"cases": [], "rulings": []}
+        self._decided = Decided(calendar)
 
     def clear(self) -> list[Day]:
         """The days whose results changed, ready to be published together."""
-        whole = reach(self._calendar)
+        whole = reach(self._calendar, self._decided)
         for piece in cut(self._calendar, whole):
             if piece.dates:
                 with Workbench.open(self._calendar, *self._folders) as bench:
@@ -46,6 +48,7 @@ class Round:
         duck.load(bench.db, "lone", piece.lone)
         bench.run("lone_links")
         bench.fetch_entries(piece.dates, keep=piece.touched.height > 0)
+        self._decided.load(bench.db)
         passes.prepare(bench.db, self._scope)
         if piece.touched.height:
             bench.run("gather")

@@ -54,7 +54,7 @@ class Workbench:
         for side in SIDES:
             paths = [self._calendar.lake / matching.entries[side].path for matching in matchings]
             files = [
-                (day, str(path), m.own(side).rows, m.read_at, m.looked_up_at)
+                (day, str(path), m.unasked(side).rows, m.read_at, m.looked_up_at)
                 for day, path, m in zip(days, paths, matchings, strict=True)
             ]
             duck.load(self.db, f"{side}_files", pl.DataFrame(files, _FILES, orient="row"))

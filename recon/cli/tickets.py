@@ -1,0 +1,235 @@
+"""`recon tickets …`"""
+
+import sys
+from collections.abc import Callable, Sequence
+from datetime import date, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, get_args
+
+import click
+
+from recon.cli import options
+from recon.cli.desk import deciding, opened, why_option
+from recon.model.kinds import ActionName, Category, Side, TicketState
+
+if TYPE_CHECKING:
+    from recon.model.action import Action
+    from recon.model.decision import Decision
+    from recon.model.ticket import Ticket
+
+SHOWN_TICKETS = 50
+
+
+@click.group()
+def tickets() -> None:
+    """Work the differences. Decisions need RECON_TOKEN.
+
+    A TICKET is its id, the start of that, or its difference's id. Several may be given, or - to read
+    them from stdin, and then the command holds for all or for none.
+    """
+
+
+def _names(_context: click.Context, _parameter: click.Parameter, given: tuple[str, ...]) -> list[str]:
+    return sys.stdin.read().split() if given == ("-",) else list(given)
+
+
+def _command(
+    name: str | None = None, *more: Callable[[options.Command], options.Command]
+) -> Callable[..., Any]:
+    def decorate(function: options.Command) -> click.Command:
+        for decorator in reversed((*more, options.json_option, options.workspace_option)):
+            function = decorator(function)
+        return tickets.command(name)(function)
+
+    return decorate
+
+
+def _cause(default: str) -> Callable[[options.Command], options.Command]:
+    return click.option("--cause", default=default, show_default=True, help="The root cause to record.")
+
+
+_one = click.argument("name", metavar="TICKET")
+_many = click.argument("names", metavar="TICKET...", nargs=-1, required=True, callback=_names)
+
+
+@_command("list", options.day_options)
+@click.option(
+    "--state",
+    "states",
+    multiple=True,
+    type=click.Choice([*get_args(TicketState), "all"]),
+    help="[default: at work]",
+)
+@click.option(
+    "--category", "categories", multiple=True, type=click.Choice(get_args(Category)), metavar="NAME"
+)
+@click.option("--owner", metavar="USER")
+@click.option("--ids", "only_ids", is_flag=True, help="Print every id, to pipe into another command.")
+def list_tickets(
+    *,
+    only: datetime | None,
+    first: datetime | None,
+    last: datetime | None,
+    scopes: tuple[str, ...],
+    states: tuple[str, ...],
+    categories: tuple[str, ...],
+    owner: str | None,
+    only_ids: bool,
+    as_json: bool,
+) -> None:
+    """Show tickets, the most pressing first."""
+    from recon.cli import ticket_pages
+    from recon.desk import tickets as found
+    from recon.model.ticket import AT_WORK
+
+    days = options.date_range(only, first, last) or (date.min, date.max)
+    with opened() as desk, desk.reading() as reader:
+        desk.run.workspace.select(scopes)
+        wanted = found.Filter(scopes, () if "all" in states else states or AT_WORK, categories, owner, *days)
+        listed = found.search(reader, wanted, None if as_json or only_ids else SHOWN_TICKETS + 1)
+        if only_ids:
+            print(*(ticket.id for ticket in listed), sep="\n")
+        else:
+            ticket_pages.print_list(desk, listed, None if as_json else SHOWN_TICKETS, as_json=as_json)
+
+
+@_command(None, _one)
+def show(*, name: str, as_json: bool) -> None:
+    """Show a ticket's evidence, actions and whole history."""
+    from recon.cli import ticket_pages
+
+    with opened() as desk:
+        ticket_pages.print_ticket(desk, name, as_json=as_json)
+
+
+@_command(None, _one)
+@click.option("--limit", type=click.IntRange(1, 1000), default=10, show_default=True)
+def suggest(*, name: str, limit: int, as_json: bool) -> None:
+    """Rank the open rows that may be a ticket's partner."""
+    from recon.cli import ticket_pages
+
+    with opened() as desk:
+        ticket_pages.print_suggestions(desk, name, limit, as_json=as_json)
+
+
+@_command(None, _many)
+@click.option("--to", "owner", required=True, metavar="USER", help="A user, or '' for nobody.")
+def assign(*, names: list[str], owner: str, as_json: bool) -> None:
+    """Give tickets an owner."""
+    from recon.desk import tickets as at_hand
+
+    with deciding() as (desk, user):
+        _report(at_hand.assign(desk, user, names, owner or None), as_json)
+
+
+@_command(None, _many)
+@click.option("--text", required=True)
+def comment(*, names: list[str], text: str, as_json: bool) -> None:
+    """Add a comment."""
+    from recon.desk import tickets as at_hand
+
+    with deciding() as (desk, user):
+        _report(at_hand.comment(desk, user, names, text), as_json)
+
+
+@_command(None, _many, why_option)
+@click.option("--action", type=click.Choice(get_args(ActionName)), help="[default: Recon's proposal]")
+def request(*, names: list[str], action: ActionName | None, why: str, as_json: bool) -> None:
+    """Ask for an action. Another person must approve it."""
+    from recon.desk import approvals
+
+    with deciding() as (desk, user):
+        _report(approvals.request(desk, user, names, why, action), as_json)
+
+
+def _step(name: str, summary: str) -> None:
+    @_command(name, _many, why_option)
+    def step(*, names: list[str], why: str, as_json: bool) -> None:
+        from recon.desk import approvals
+
+        with deciding() as (desk, user):
+            _report(getattr(approvals, name)(desk, user, names, why), as_json)
+
+    step.help = summary
+
+
+_step("approve", "Sign an action that was proposed, or that someone else asked for.")
+_step("reject", "Turn an action down, or withdraw your own request.")
+_step("retry", "Give a stuck action three more tries, under the same key.")
+_step("undo", "Ask to take back a booking. Another person must approve.")
+
+
+@_command(None, _one, why_option, _cause("wrong_reference"))
+@click.argument("partners", metavar="PARTNER...", nargs=-1, required=True)
+def pair(*, name: str, partners: Sequence[str], why: str, cause: str, as_json: bool) -> None:
+    """Pair rows by hand. A PARTNER is a ticket, a row from `suggest`, or a row's own id."""
+    from recon.desk import decisions
+
+    with deciding() as (desk, user):
+        _report([decisions.pair(desk, user, name, partners, why, cause)], as_json)
+
+
+@_command("write-off", _many, why_option, _cause("written_off"))
+def write_off(*, names: list[str], why: str, cause: str, as_json: bool) -> None:
+    """Accept the remainder of a pair, within write_off_limit."""
+    from recon.desk import decisions
+
+    with deciding() as (desk, user):
+        _report(decisions.write_off(desk, user, names, why, cause), as_json)
+
+
+@_command("import", why_option)
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--scope", required=True, metavar="M/C/CUR")
+@click.option(
+    "--side", type=click.Choice(get_args(Side)), required=True, help="The side that has these rows."
+)
+def import_items(*, file: Path, scope: str, side: Side, why: str, as_json: bool) -> None:
+    """Take over an earlier system's open items, from a table."""
+    from recon.pipeline.work import import_open_items
+
+    with deciding() as (desk, user):
+        _report([import_open_items(desk, user, desk.scope(scope), side, file, why)], as_json)
+
+
+@_command(None, why_option)
+@click.argument("name", metavar="DECISION")
+def withdraw(*, name: str, why: str, as_json: bool) -> None:
+    """Undo a pair, write-off or import, named by its id or by a ticket that it closed."""
+    from recon.desk import decisions
+
+    with deciding() as (desk, user):
+        _report([decisions.withdraw(desk, user, name, why)], as_json)
+
+
+@_command("false-alarm", _many, why_option, _cause("false_alarm"))
+def false_alarm(*, names: list[str], why: str, cause: str, as_json: bool) -> None:
+    """End the work on tickets. Their differences and holds stay."""
+    from recon.desk import tickets as at_hand
+
+    with deciding() as (desk, user):
+        _report(at_hand.dismiss(desk, user, names, why, cause), as_json)
+
+
+@_command(None, _many, why_option)
+def reopen(*, names: list[str], why: str, as_json: bool) -> None:
+    """Take up a false alarm again."""
+    from recon.desk import tickets as at_hand
+
+    with deciding() as (desk, user):
+        _report(at_hand.reopen(desk, user, names, why), as_json)
+
+
+@_command(None, _one, why_option)
+def split(*, name: str, why: str, as_json: bool) -> None:
+    """Give each difference of a flood a ticket of its own."""
+    from recon.desk import tickets as at_hand
+
+    with deciding() as (desk, user):
+        _report([at_hand.split(desk, user, name, why)], as_json)
+
+
+def _report(changed: Sequence["Ticket | Action | Decision"], as_json: bool) -> None:
+    from recon.cli import ticket_pages
+
+    ticket_pages.print_changed(changed, as_json=as_json)

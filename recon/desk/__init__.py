@@ -1,0 +1,1 @@
+"""Tickets, approvals, actions, holds and alerts: the way from a difference to its audited end."""

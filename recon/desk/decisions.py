@@ -1,0 +1,161 @@
+"""People's decisions about rows. Each is an input to clearing, which alone can end a difference."""
+
+from collections.abc import Sequence
+from uuid import uuid4
+
+from recon.desk import steps, suggestions, tickets
+from recon.desk.desk import Desk
+from recon.desk.suggestions import OpenRow
+from recon.model.action import Action
+from recon.model.day import Day, Entries, Imported, RawFile
+from recon.model.decision import Decision, Member
+from recon.model.digest import digest
+from recon.model.errors import NotAllowedError, UsageError
+from recon.model.kinds import SIDES, Category, Side
+from recon.model.money import to_major
+from recon.model.oversight import User
+from recon.model.scope import Scope
+from recon.model.ticket import Ticket
+from recon.store.journal import Journal
+
+# Both sides have the movement, and only a remainder is in question.
+REMAINDERS: tuple[Category, ...] = ("amount_mismatch", "fee_mismatch", "order_mismatch", "time_mismatch")
+
+
+def pair(desk: Desk, user: User, name: str, partners: Sequence[str], why: str, root_cause: str) -> Decision:
+    """`partners` are tickets, or the ids of open rows. Unequal sums leave an amount_mismatch."""
+    with desk.reading() as reader:
+        [ticket] = tickets.named(reader, [name])
+        known = {partner: tickets.matching(reader, partner) for partner in partners}
+    candidates = suggestions.open_rows(desk, ticket, [t.business_date for ts in known.values() for t in ts])
+    chosen = [_named_row(candidates, partner, known[partner]) for partner in dict.fromkeys(partners)]
+    for side in SIDES:
+        own = [row for row in candidates if (row.difference_id, row.side) == (ticket.difference_id, side)]
+        # An ambiguous order gives a side's row only where there is no choice.
+        if len(own) == 1 and own[0] not in chosen:
+            chosen += own
+    if {row.side for row in chosen} != set(SIDES) or ticket.difference_id not in {
+        r.difference_id for r in chosen
+    }:
+        raise NotAllowedError(
+            f"a pair takes rows of both sides, one of them {ticket.id}'s; see `tickets suggest`"
+        )
+    members = tuple(Member.model_validate(row, from_attributes=True) for row in chosen)
+    dates = [member.business_date for member in members]
+    decision = Decision(
+        id=_new_id(),
+        scope=ticket.scope,
+        type="pair",
+        first_date=min(dates),
+        last_date=max(dates),
+        root_cause=root_cause,
+        members=members,
+    )
+    with desk.decide(user, "operator", why) as journal:
+        concerned = journal.among(
+            Ticket, "difference_id", {row.difference_id for row in chosen}, is_open=True
+        )
+        return _decide(desk, journal, decision, concerned, why)
+
+
+def write_off(desk: Desk, user: User, names: Sequence[str], why: str, root_cause: str) -> list[Decision]:
+    with desk.decide(user, "operator", why) as journal:
+        decided = []
+        for ticket in tickets.named(journal, names):
+            evidence, limit = ticket.evidence, desk.scope(ticket.scope).write_off_limit
+            if not evidence or not ticket.is_open or ticket.category not in REMAINDERS:
+                raise NotAllowedError(
+                    f"{ticket.id} is not the open remainder of a pair, so it cannot be written off"
+                )
+            # A wrong amount may hide a wrong fee, which would go with it.
+            fees = evidence.channel_fee, evidence.local_fee
+            fee_gap = abs(fees[0] - fees[1]) if fees[0] is not None and fees[1] is not None else 0
+            remainder = to_major(max(evidence.amount, fee_gap), ticket.currency)
+            if remainder > limit:
+                raise NotAllowedError(f"{ticket.id} is off by {remainder}, and write_off_limit is {limit}")
+            decision = Decision(
+                id=_new_id(),
+                scope=ticket.scope,
+                type="write_off",
+                first_date=ticket.business_date,
+                last_date=ticket.business_date,
+                root_cause=root_cause,
+                difference_id=ticket.difference_id,
+                evidence=evidence,
+            )
+            decided.append(_decide(desk, journal, decision, [ticket], why))
+        return decided
+
+
+def take_over(
+    desk: Desk, user: User, scope: Scope, side: Side, file: RawFile, rows: Entries, why: str
+) -> Decision:
+    """Open items of an earlier system join the scope's first day, and are matched like any other rows."""
+    decision = Decision(
+        id="D" + digest(scope.key, side, file.sha256)[:15],
+        scope=scope.key,
+        type="import",
+        first_date=scope.start,
+        last_date=scope.start,
+        file=file,
+    )
+    imported = Imported(decision_id=decision.id, side=side, entries=rows)
+    with desk.decide(user, "approver", why) as journal:
+        if (earlier := journal.get(Decision, decision.id)) and earlier.is_active:
+            raise NotAllowedError(f"this file has been imported, as {decision.id}")
+        desk.run.amend_days(
+            journal.connection, scope.key, [scope.start], lambda day: _with(day, (*day.imports, imported))
+        )
+        return journal.save(decision, "decided", why)
+
+
+def withdraw(desk: Desk, user: User, name: str, why: str) -> Decision:
+    """By the decision's id, or by a ticket that it has closed."""
+    with desk.decide(user, "operator", why) as journal:
+        decision = journal.get(Decision, name) or journal.get(
+            Decision, tickets.named(journal, [name])[0].decision_id or ""
+        )
+        if not decision or not decision.is_active or decision.type == "refund":
+            raise NotAllowedError(f"{name} has no pair, write-off or import that stands")
+        if decision.type == "import":
+            user.must_be("approver")
+            desk.run.amend_days(
+                journal.connection,
+                decision.scope,
+                [decision.first_date],
+                lambda day: _with(
+                    day, tuple(each for each in day.imports if each.decision_id != decision.id)
+                ),
+            )
+        else:
+            desk.run.mark_dirty(journal.connection, decision.scope, decision.dates)
+        return journal.save(decision.but(is_active=False), "withdrawn", why)
+
+
+def _decide(desk: Desk, journal: Journal, decision: Decision, concerned: list[Ticket], why: str) -> Decision:
+    for ticket in concerned:
+        if ticket.decision_id and desk.control.day(ticket.scope, ticket.business_date).dirty:
+            raise NotAllowedError(f"{ticket.id} has just been decided, by {ticket.decision_id}")
+        if any(map(steps.is_under_way, journal.find(Action, ticket_id=ticket.id))):
+            raise NotAllowedError(f"{ticket.id} has an action under way")
+        journal.save(ticket.but(decision_id=decision.id), "decided", why)
+    desk.run.mark_dirty(journal.connection, decision.scope, decision.dates)
+    return journal.save(decision, "decided", why)
+
+
+def _named_row(candidates: list[OpenRow], name: str, known: list[Ticket]) -> OpenRow:
+    differences = {ticket.difference_id for ticket in known}
+    found = [row for row in candidates if name == row.name] or [
+        row for row in candidates if row.difference_id in differences or name in (row.id, row.channel_txn_id)
+    ]
+    if len(found) != 1:
+        raise UsageError(f"{name} names {len(found)} open rows of that kind and scope; see `tickets suggest`")
+    return found[0]
+
+
+def _with(day: Day, imports: tuple[Imported, ...]) -> Day:
+    return day.but(imports=imports, status="ready" if day.is_complete else day.status)
+
+
+def _new_id() -> str:
+    return f"D{uuid4().hex[:15]}"

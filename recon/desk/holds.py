@@ -1,0 +1,141 @@
+"""How much of a merchant's payout to hold back, and why."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import date, datetime
+from uuid import uuid4
+
+from recon.desk import floods, watch
+from recon.desk.desk import Desk
+from recon.model.digest import digest
+from recon.model.errors import NotAllowedError, UsageError
+from recon.model.oversight import Hold, Release, User
+from recon.model.ticket import Ticket
+from recon.store.journal import Reader
+from recon.store.schema import releases
+
+
+@dataclass(frozen=True)
+class Reason:
+    cause: str
+    scope: str
+    business_date: date
+    ticket_id: str | None = None
+    amount: int | None = None
+    """None holds everything."""
+    released_until: datetime | None = None
+
+    @property
+    def key(self) -> str:
+        return f"{self.cause} {self.scope} {self.business_date} {self.ticket_id} {self.amount}"
+
+
+@dataclass(frozen=True)
+class Holding:
+    merchant: str
+    currency: str
+    reasons: list[Reason]
+
+    @property
+    def holds_all(self) -> bool:
+        return any(reason.amount is None and not reason.released_until for reason in self.reasons)
+
+    @property
+    def amount(self) -> int | None:
+        """None when all of the payout is held."""
+        return None if self.holds_all else sum(r.amount or 0 for r in self.reasons if not r.released_until)
+
+
+def holdings(desk: Desk, reader: Reader) -> list[Holding]:
+    """One for each merchant and currency, also where nothing is held."""
+    standing = [r for r in reader.find(Release, releases.c.until > desk.now) if len(r.signers) > 1]
+    released = {key: r.until for r in sorted(standing, key=lambda r: r.until) for key in r.reasons}
+    found = {(s.merchant, s.currency): Holding(s.merchant, s.currency, []) for s in desk.scopes.values()}
+    for reason in sorted(_reasons(desk, reader), key=lambda reason: (reason.business_date, reason.key)):
+        if scope := desk.scopes.get(reason.scope):
+            found[scope.merchant, scope.currency].reasons.append(
+                replace(reason, released_until=released.get(reason.key))
+            )
+    return list(found.values())
+
+
+def request_release(desk: Desk, user: User, merchant: str, until: datetime, why: str) -> Release:
+    with desk.decide(user, "operator", why) as journal:
+        if until <= journal.now:
+            raise UsageError("a release must expire in the future")
+        keys = [reason.key for h in holdings(desk, journal) if h.merchant == merchant for reason in h.reasons]
+        if not keys:
+            raise NotAllowedError(f"nothing of {merchant} is held")
+        release = Release(
+            id=f"H{uuid4().hex[:15]}", merchant=merchant, reasons=tuple(keys), until=until, signers=(user.id,)
+        )
+        return journal.save(release, "requested", why)
+
+
+def approve_release(desk: Desk, user: User, release_id: str, why: str) -> Release:
+    with desk.decide(user, "approver", why) as journal:
+        release = journal.get(Release, release_id)
+        if not release or len(release.signers) > 1 or release.until <= journal.now:
+            raise NotAllowedError(f"no release {release_id} waits for approval")
+        if user.id in release.signers:
+            raise NotAllowedError(f"{user.id} asked for {release.id}, so someone else must approve it")
+        return journal.save(release.but(signers=(*release.signers, user.id)), "approved", why)
+
+
+def waiting_releases(desk: Desk, reader: Reader) -> list[Release]:
+    return [r for r in reader.find(Release, releases.c.until > desk.now) if len(r.signers) == 1]
+
+
+def announce(desk: Desk) -> None:
+    """Record each hold that has changed, and tell the merchant's endpoints."""
+    with desk.reading() as reader:
+        if not _changed(desk, reader):
+            return
+    with desk.change() as journal:
+        for holding, hold in _changed(desk, journal):
+            type_ = "hold_set" if hold.holds_all or hold.amount else "hold_lifted"
+            journal.save(
+                hold, type_, ", ".join(sorted({r.cause for r in holding.reasons})) or "nothing holds it"
+            )
+            event = {"type": type_, "merchant": holding.merchant, "currency": holding.currency}
+            own = (
+                s
+                for s in desk.scopes.values()
+                if (s.merchant, s.currency) == (holding.merchant, holding.currency)
+            )
+            for key in {s.actions.url: s.key for s in own if s.actions}.values():
+                # The time keeps a restored backup from using a key again for another event.
+                name = f"hold-{hold.id}-{hold.number}-{journal.now.timestamp():.0f}"
+                journal.post(
+                    f"merchant {key}",
+                    digest(name),
+                    event | ({"amount": holding.amount} if type_ == "hold_set" else {}),
+                )
+
+
+def _changed(desk: Desk, reader: Reader) -> list[tuple[Holding, Hold]]:
+    told = {hold.id: hold for hold in reader.find(Hold)}
+    changed = []
+    for holding in holdings(desk, reader):
+        before = told.get(name := f"{holding.merchant}/{holding.currency}") or Hold(id=name)
+        after = before.but(holds_all=holding.holds_all, amount=holding.amount or 0)
+        if after != before:
+            changed.append((holding, after.but(number=before.number + 1)))
+    return changed
+
+
+def _reasons(desk: Desk, reader: Reader) -> Iterator[Reason]:
+    for ticket in reader.find(Ticket, is_shortage=True):
+        cause, amount = (
+            ("pending shortage", ticket.amount) if ticket.is_pending else ("confirmed shortage", None)
+        )
+        yield Reason(cause, ticket.scope, ticket.business_date, ticket.id, amount)
+    for ticket, flood in floods.open_floods(reader):
+        for short in flood.shortages if not ticket.is_split else ():
+            if short.scope in desk.scopes and desk.scope(short.scope).is_live(ticket.business_date):
+                cause, amount = ("confirmed", None) if short.confirmed else ("pending", short.pending_amount)
+                yield Reason(
+                    f"{cause} shortages in a flood", short.scope, ticket.business_date, ticket.id, amount
+                )
+    for scope, day in watch.overdue_days(desk, reader):
+        yield Reason("unreconciled past its deadline", scope.key, day)

@@ -1,0 +1,113 @@
+"""What the stored bills and records, and Recon's own refunds, say about an order."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+from recon.desk.desk import Desk
+from recon.model.action import Action
+from recon.model.kinds import Kind
+from recon.model.scope import Scope
+from recon.model.ticket import Evidence
+from recon.store import rows
+from recon.store.rows import Row
+
+_RETURNS: tuple[Kind, ...] = (
+    "refund",
+    "chargeback",
+    "payment_reversal",
+    "refund_reversal",
+    "chargeback_reversal",
+)
+
+
+@dataclass(frozen=True)
+class Order:
+    """Over all the merchant's channels in one currency, since a customer may pay through two."""
+
+    bills: list[Row] = field(default_factory=list)
+    records: list[Row] = field(default_factory=list)
+    own_refunds: list[Action] = field(default_factory=list)
+
+    @property
+    def payments(self) -> list[Row]:
+        return [row for row in self.bills if row.kind == "payment"]
+
+    @property
+    def due(self) -> int | None:
+        """What the whole order costs, where its records agree on that."""
+        stated = {row.order_amount for row in self.records if row.kind == "payment" and row.order_amount}
+        return stated.pop() if len(stated) == 1 else None
+
+    @property
+    def refunded_by_recon(self) -> int:
+        return sum(action.amount for action in self.own_refunds)
+
+    @property
+    def refunded_by_others(self) -> int:
+        """By whichever side knows of more."""
+        return max(
+            0,
+            *(
+                -sum(
+                    r.amount
+                    for r in side
+                    if r.kind in _RETURNS and not self.is_own(r.refund_id, r.channel_txn_id)
+                )
+                for side in (self.bills, [r for r in self.records if r.status in ("succeeded", "pending")])
+            ),
+        )
+
+    def is_own(self, refund_id: str | None, channel_txn_id: str | None) -> bool:
+        return any(
+            refund_id == a.key or (a.reference and channel_txn_id == a.reference) for a in self.own_refunds
+        )
+
+    def held(self, refunded_by_others: int) -> int:
+        return sum(row.amount for row in self.payments) - self.refunded_by_recon - refunded_by_others
+
+
+class Orders:
+    """The orders of some differences, looked up together."""
+
+    def __init__(self, desk: Desk, scope: Scope, evidence: Collection[Evidence]) -> None:
+        self._desk, self._scope = desk, scope
+        self._rows: defaultdict[tuple[str, str | None], list[Row]] = defaultdict(list)
+        if not evidence:
+            return
+        first = min(each.business_date for each in evidence) - timedelta(scope.lookback_days)
+        siblings = [
+            s.key
+            for s in desk.scopes.values()
+            if (s.merchant, s.currency) == (scope.merchant, scope.currency)
+        ]
+        ids = {each.channel_txn_id for each in evidence if not each.order_id}
+        days = desk.control.days(siblings, first)
+        wanted = {each.order_id for each in evidence}
+        for row in rows.having(
+            desk.run.lake, desk.run.scratch, days, {"order_id": wanted, "channel_txn_id": ids}
+        ):
+            if row.currency == scope.currency:
+                self._rows[_name(row)].append(row)
+
+    def of(self, evidence: Evidence, actions: Collection[Action]) -> Order:
+        """`actions` are those on the order, as they are now."""
+        bills: dict[object, Row] = {}
+        records: dict[object, Row] = {}
+        for row in self._rows[_name(evidence)]:
+            if row.side == "local":
+                records[row.scope, row.kind, row.id or row] = row  # The latest day's stands.
+            elif row.status == "succeeded":
+                bills.setdefault((row.scope, row.kind, row.channel_txn_id or row), row)
+        own = [
+            a
+            for a in actions
+            if a.name == "refund" and a.may_have_acted and a.currency == self._scope.currency
+        ]
+        return Order(list(bills.values()), list(records.values()), own)
+
+
+def _name(row: Row | Evidence) -> tuple[str, str | None]:
+    """A payment with no order is one by itself."""
+    return ("order", row.order_id) if row.order_id else ("channel", row.channel_txn_id)

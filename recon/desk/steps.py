@@ -1,0 +1,98 @@
+"""The moves of a ticket and its actions that people, clearing and the worker all make."""
+
+from typing import Literal
+
+from recon.model.action import IN_FLIGHT, UNSENT, Action
+from recon.model.kinds import ActionName, TicketState
+from recon.model.oversight import AlertType, Cause
+from recon.model.scope import Scope
+from recon.model.ticket import Evidence, Ticket
+from recon.store.journal import Journal, Reader
+
+ROOT_CAUSES: dict[ActionName, str] = {
+    "book_payment": "lost_callback",
+    "create_record": "unrecorded",
+    "refund": "overpayment",
+    "reverse_record": "false_record",
+    "adjust_amount": "wrong_amount",
+}
+
+
+def move(journal: Journal, ticket: Ticket, state: TicketState, why: str) -> Ticket:
+    return journal.save(ticket.moved(state), state, why)
+
+
+def with_clock_started(journal: Journal, ticket: Ticket, scope: Scope) -> Ticket:
+    due_at = None if ticket.is_history else journal.now + scope.sla_of(ticket.category)
+    return ticket.but(due_at=due_at, escalates_at=due_at, escalation=0)
+
+
+def close(journal: Journal, ticket: Ticket, root_cause: str, settled_by: str, resolution: str) -> Ticket:
+    ended = ticket.but(
+        closed_at=journal.now,
+        root_cause=root_cause,
+        settled_by=settled_by,
+        resolution=resolution,
+        escalates_at=None,
+    )
+    return move(journal, ended, "closed", f"{root_cause}, settled by {settled_by}")
+
+
+def credit(action: Action) -> tuple[str, str, str]:
+    """How a ticket that this action has settled is closed."""
+    record = f"{action.name} {action.reference or action.key}"
+    return ROOT_CAUSES[action.name], record, "manual" if action.signers else "automatic"
+
+
+def end(journal: Journal, action: Action, state: Literal["refused", "rejected", "void"], why: str) -> None:
+    """An action is over without effect, and its ticket goes back to the people."""
+    journal.save(action.but(state=state, note=why, overdue_at=None), state, why)
+    ticket = ticket_of(journal, action)
+    if ticket.state == "processing":
+        if state == "rejected":
+            ticket = move(journal, ticket, "rejected", why)
+        move(journal, ticket, "confirmed", f"{action.name} is {state}")
+
+
+def withdraw_unsent(journal: Journal, actions: list[Action], why: str) -> None:
+    for action in actions:
+        if action.state in UNSENT:
+            journal.save(action.but(state="void", note=why, overdue_at=None), "void", why)
+
+
+def is_under_way(action: Action) -> bool:
+    """Nothing else may be tried until it has been answered, and has been seen to take or not."""
+    return action.state in IN_FLIGHT or action.awaits_proof
+
+
+def ticket_of(journal: Journal, action: Action) -> Ticket:
+    if not (ticket := journal.get(Ticket, action.ticket_id)):
+        raise LookupError(f"the ticket of {action.id} is gone; run `recon audit verify`")
+    return ticket
+
+
+def alert(journal: Journal, type_: AlertType, ticket: Ticket, occasion: object, level: int = 0) -> None:
+    if not ticket.is_history:
+        figures: dict[str, int | str] = {"differences": ticket.flood.differences} if ticket.flood else {}
+        journal.alert(
+            Cause(
+                key=f"{type_} {ticket.id} {occasion}",
+                type=type_,
+                merchant=ticket.merchant,
+                category=ticket.category,
+                scope=ticket.scope,
+                business_date=ticket.business_date,
+                ticket_id=ticket.id,
+                amount=ticket.amount,
+                level=level,
+                figures=figures,
+            )
+        )
+
+
+def on_the_order(reader: Reader, scope: str, evidence: Evidence) -> list[Action]:
+    """Every action on the evidence's order, over all the merchant's channels."""
+    merchant = scope.partition("/")[0]
+    if evidence.order_id:
+        return reader.find(Action, order_id=evidence.order_id, merchant=merchant)
+    return reader.among(Action, "movement", [f"{evidence.kind} {evidence.channel_txn_id}"], merchant=merchant)

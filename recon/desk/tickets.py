@@ -1,0 +1,125 @@
+"""Finding tickets, and what people do to them that sends nothing anywhere."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+
+from sqlalchemy import ColumnElement, func, select
+
+from recon.desk import intake, steps
+from recon.desk.desk import Desk
+from recon.model.action import Action
+from recon.model.errors import NotAllowedError, UsageError
+from recon.model.oversight import User
+from recon.model.ticket import AT_WORK, Ticket
+from recon.store.journal import Reader
+from recon.store.schema import tickets as table
+
+SHORTEST_PREFIX = 5
+
+
+@dataclass(frozen=True)
+class Filter:
+    scopes: Sequence[str] = ()
+    states: Sequence[str] = AT_WORK
+    categories: Sequence[str] = ()
+    owner: str | None = None
+    first: date = date.min
+    last: date = date.max
+
+
+def search(reader: Reader, wanted: Filter, limit: int | None = None) -> list[Ticket]:
+    """The most pressing first."""
+    among = {"scope": wanted.scopes, "state": wanted.states, "category": wanted.categories}
+    conditions: list[ColumnElement[bool]] = [
+        table.c[column].in_(values) for column, values in among.items() if values
+    ]
+    if wanted.owner:
+        conditions.append(table.c.owner == wanted.owner.casefold())
+    order = table.c.due_at.is_(None), table.c.due_at, table.c.business_date, table.c.id
+    return reader.find(
+        Ticket,
+        table.c.business_date.between(wanted.first, wanted.last),
+        *conditions,
+        order=order,
+        limit=limit,
+    )
+
+
+def at_work(reader: Reader) -> dict[str, int]:
+    counts = select(table.c.state, func.count()).where(table.c.state.in_(AT_WORK)).group_by(table.c.state)
+    return dict(reader.connection.execute(counts).tuples().all())
+
+
+def matching(reader: Reader, name: str) -> list[Ticket]:
+    """By its id or the start of it, by its difference's id, or by the id of one of its actions."""
+    if action := reader.get(Action, name):
+        name = action.ticket_id
+    start = name[:1].upper() + name[1:].lower()
+    by_id = table.c.id.between(start, start + "z") if len(name) >= SHORTEST_PREFIX else table.c.id == name
+    return reader.find(Ticket, by_id | (table.c.difference_id == name), limit=2)
+
+
+def named(reader: Reader, names: Sequence[str]) -> list[Ticket]:
+    exact = {ticket.id: ticket for ticket in reader.among(Ticket, "id", names)}
+    found: dict[str, Ticket] = {}
+    for name in names:
+        candidates = [exact[name]] if name in exact else matching(reader, name)
+        if len(candidates) != 1:
+            raise UsageError(f"{'several tickets are' if candidates else 'no ticket is'} known as {name}")
+        found[candidates[0].id] = candidates[0]
+    return list(found.values())
+
+
+def assign(desk: Desk, user: User, names: Sequence[str], owner: str | None) -> list[Ticket]:
+    why = f"to {owner or 'nobody'}"
+    with desk.decide(user, "operator", why) as journal:
+        known = journal.get(User, owner.casefold()) if owner else None
+        if owner and not (known and known.token_sha256):
+            raise UsageError(f"there is no user {owner}")
+        return [journal.save(t.but(owner=known and known.id), "assigned", why) for t in named(journal, names)]
+
+
+def comment(desk: Desk, user: User, names: Sequence[str], text: str) -> list[Ticket]:
+    with desk.decide(user, "operator", text) as journal:
+        return [journal.save(ticket, "comment", text) for ticket in named(journal, names)]
+
+
+def dismiss(desk: Desk, user: User, names: Sequence[str], why: str, root_cause: str) -> list[Ticket]:
+    """A false alarm ends the work. The difference stays in the figures, and any hold stays too."""
+    with desk.decide(user, "approver", why) as journal:
+        dismissed = []
+        for ticket in named(journal, names):
+            ended = ticket.but(
+                closed_at=journal.now, root_cause=root_cause, resolution="manual", escalates_at=None
+            )
+            dismissed.append(steps.move(journal, ended, "false_alarm", why))
+            steps.withdraw_unsent(journal, journal.find(Action, ticket_id=ticket.id), "it is a false alarm")
+        return dismissed
+
+
+def reopen(desk: Desk, user: User, names: Sequence[str], why: str) -> list[Ticket]:
+    with desk.decide(user, "operator", why) as journal:
+        reopened = []
+        for ticket in named(journal, names):
+            if ticket.state != "false_alarm":
+                raise NotAllowedError(
+                    f"{ticket.id} is {ticket.state}; only a false alarm is reopened by hand"
+                )
+            ticket = ticket.but(closed_at=None, root_cause=None, resolution=None)
+            if not ticket.is_pending:
+                ticket = steps.with_clock_started(journal, ticket, desk.scope(ticket.scope))
+            reopened.append(
+                steps.move(journal, ticket, "discovered" if ticket.is_pending else "confirmed", why)
+            )
+        return reopened
+
+
+def split(desk: Desk, user: User, name: str, why: str) -> Ticket:
+    """For a flood of real differences, which have to be worked one by one. None of that is automatic."""
+    with desk.run.lease("desk intake"), desk.decide(user, "approver", why) as journal:
+        [ticket] = named(journal, [name])
+        if not ticket.flood or not ticket.is_open:
+            raise NotAllowedError(f"{ticket.id} is not an open flood")
+        intake.start_over(journal, ticket.flood.scopes)
+        return journal.save(ticket.but(is_split=True, escalates_at=None), "split", why)

@@ -1,0 +1,48 @@
+"""Users and their tokens. A token is random enough that a plain SHA-256 keeps it safe."""
+
+import hashlib
+import re
+import secrets
+
+from recon.desk.desk import Desk
+from recon.model.errors import NotAllowedError, UsageError
+from recon.model.kinds import Role
+from recon.model.oversight import User
+
+
+def add(desk: Desk, actor: str, name: str, role: Role, *, replace: bool = False) -> str:
+    """Returns the token, which is stored nowhere. `replace` is for a new token or role."""
+    if not re.fullmatch(r"\w[\w.@+-]{0,63}", name):
+        raise UsageError("a name has up to 64 letters, digits and the signs _ . @ + -")
+    token = f"recon_{secrets.token_urlsafe(32)}"
+    with desk.change(actor) as journal:
+        # One person must not pass for two by a capital letter.
+        known = journal.get(User, name.casefold())
+        if known and known.token_sha256 and not replace:
+            raise UsageError(f"there is a user {known.id}; for a new token or role, add --replace")
+        user = User(id=name.casefold(), role=role, token_sha256=_hashed(token))
+        journal.save(user, "replaced" if known else "added", f"as {role}")
+    return token
+
+
+def remove(desk: Desk, actor: str, name: str) -> None:
+    with desk.change(actor) as journal:
+        if not (user := journal.get(User, name.casefold())) or not user.token_sha256:
+            raise UsageError(f"there is no user {name}")
+        journal.save(user.but(token_sha256=None), "removed", "the token is revoked")
+
+
+def everyone(desk: Desk) -> list[User]:
+    with desk.reading() as reader:
+        return sorted((user for user in reader.find(User) if user.token_sha256), key=lambda user: user.id)
+
+
+def authenticate(desk: Desk, token: str) -> User:
+    with desk.reading() as reader:
+        for user in reader.find(User, token_sha256=_hashed(token.strip())):
+            return user
+    raise NotAllowedError("that token is nobody's; `recon users add NAME --role R` makes one")
+
+
+def _hashed(token: str) -> str:
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest()

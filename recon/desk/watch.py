@@ -1,0 +1,196 @@
+"""What deserves an alert although nobody has done anything: lateness, age, backlog and sudden change."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from datetime import date, datetime, timedelta
+
+from sqlalchemy import func, select
+
+from recon import formats
+from recon.desk import steps
+from recon.desk.desk import Desk
+from recon.model.action import Action
+from recon.model.day import Day
+from recon.model.digest import digest
+from recon.model.errors import ReconError
+from recon.model.oversight import AlertType, Cause
+from recon.model.scope import Scope
+from recon.model.ticket import Ticket
+from recon.store import journal as journals
+from recon.store.journal import Journal, Reader
+from recon.store.schema import actions, days, tickets
+
+# A breach escalates at 1, 2 and 4 times the SLA.
+ESCALATIONS = (1, 2, 4)
+RECENT_DAYS, FEWEST_RECENT_DAYS = 14, 3
+JUMP_FACTOR, FEWEST_TO_JUMP = 3, 10
+SHORTAGES_ASKED_AT_ONCE = 100
+SEQUENCE_SLACK_DAYS = 4
+
+
+def overdue_days(desk: Desk, reader: Reader) -> Iterator[tuple[Scope, date]]:
+    """Live days that are not matched although their deadline has passed, whether anyone ran them or not."""
+    is_matched = days.c.status == "matched"
+    for scope in desk.scopes.values():
+        expected = scope.dates(scope.live_from or scope.start, _last_due(scope, desk.now))
+        if expected:
+            own = (
+                is_matched,
+                days.c.scope == scope.key,
+                days.c.business_date.between(expected[0], expected[-1]),
+            )
+            if reader.connection.scalar(select(func.count()).where(*own)) != len(expected):
+                done = set(reader.connection.scalars(select(days.c.business_date).where(*own)))
+                late = [day for day in expected if day not in done]
+                # A day that is only being matched again has not fallen behind.
+                again = select(days.c.business_date).where(
+                    days.c.scope == scope.key, days.c.status == "ready"
+                )
+                busy = {d for d in reader.connection.scalars(again) if desk.control.day(scope.key, d).result}
+                yield from ((scope, day) for day in late if day not in busy)
+
+
+def days_that_changed(desk: Desk, journal: Journal, scope: Scope, changed: Iterable[Day]) -> None:
+    for day in changed:
+        if not scope.is_live(day.business_date):
+            continue
+        if day.status == "incomplete":
+            journal.alert(_about(scope, day.business_date, "incomplete_bill", day.version))
+        if day.open_differences >= FEWEST_TO_JUMP:
+            first, last = (day.business_date - timedelta(back) for back in (RECENT_DAYS, 1))
+            recent = [each for each in desk.control.days([scope.key], first, last) if each.result]
+            # Their differences may have been worked off since, so the cleared ones count too.
+            usual = sum(each.result.figures.cleared + each.open_differences for each in recent if each.result)
+            rows = sum(each.rows for each in recent)
+            if (
+                len(recent) >= FEWEST_RECENT_DAYS
+                and day.open_differences * rows > JUMP_FACTOR * usual * day.rows
+            ):
+                figures = {
+                    "differences": day.open_differences,
+                    "rows": day.rows,
+                    "usual": usual * day.rows // rows,
+                }
+                journal.alert(_about(scope, day.business_date, "rate_jump").but(figures=figures))
+
+
+def look_around(desk: Desk) -> None:
+    with desk.change() as journal:
+        _late_bills(desk, journal)
+        _breaches(desk, journal)
+        for action in journal.find(Action, actions.c.overdue_at <= journal.now):
+            journal.save(action.but(overdue_at=None), "overdue", action.note or "it has no outcome")
+            steps.alert(
+                journal, "stuck_action", steps.ticket_of(journal, action), f"{action.id} {action.overdue_at}"
+            )
+        _daily(desk, journal)
+
+
+def ask_about_shortages(desk: Desk) -> list[str]:
+    """A payment that the channel denies cannot be on tomorrow's bill, so its alert need not wait."""
+    with desk.reading() as reader:
+        unasked = [t for t in reader.find(Ticket, is_shortage=True, state="discovered") if not t.channel_says]
+    asked: Counter[str] = Counter()
+    problems = []
+    for ticket in unasked:
+        scope, evidence = desk.scopes.get(ticket.scope), ticket.evidence
+        if (
+            not scope
+            or not evidence
+            or evidence.kind != "payment"
+            or asked[scope.key] >= SHORTAGES_ASKED_AT_ONCE
+        ):
+            continue
+        try:
+            if not (channel := desk.channel(scope)):
+                continue
+            is_paid = channel.payment(evidence.order_id, evidence.channel_txn_id).is_paid
+            asked[scope.key] += 1
+        except ReconError as error:
+            problems.append(f"{scope.key}: the channel could not be asked about shortages: {error}")
+            asked[scope.key] = SHORTAGES_ASKED_AT_ONCE
+            continue
+        with desk.change() as journal:
+            if (
+                current := journal.again(ticket)
+            ).evidence_version == ticket.evidence_version and current.is_open:
+                word = "unsure" if is_paid is None else "paid" if is_paid else "denied"
+                journal.save(current.but(channel_says=word), "asked the channel", word)
+                if is_paid is False:
+                    steps.alert(journal, "shortage", current, current.evidence_version)
+    return problems
+
+
+def _late_bills(desk: Desk, journal: Journal) -> None:
+    late = {
+        cause.key: (scope, cause)
+        for scope, day in overdue_days(desk, journal)
+        for cause in [_about(scope, day, "late_bill")]
+    }
+    for scope, cause in (late[key] for key in journal.not_yet_raised(late)):
+        day = desk.control.day(scope.key, cause.business_date or date.min)
+        journal.alert(cause.but(figures={"status": day.status}))
+        bill = day.snapshots.get("bill")
+        if scope.late_bill and not (bill and bill.verdict == "complete"):
+            names = dict(zip(("merchant", "channel", "currency"), scope.key.split("/"), strict=True))
+            event = {"type": "bill_requested", **names, "business_date": day.business_date}
+            journal.post(f"late_bill {scope.key}", digest(cause.key), event)
+
+
+def _breaches(desk: Desk, journal: Journal) -> None:
+    for ticket in journal.find(Ticket, tickets.c.escalates_at <= journal.now):
+        scope, due_at = desk.scopes.get(ticket.scope), ticket.due_at or journal.now
+        times = [due_at + scope.sla_of(ticket.category) * (n - 1) for n in ESCALATIONS] if scope else [due_at]
+        level = sum(time <= journal.now for time in times)
+        later = next((time for time in times if time > journal.now), None)
+        journal.save(ticket.but(escalation=level, escalates_at=later), "escalated", f"to level {level}")
+        steps.alert(journal, "sla_breach", ticket, f"{due_at} {level}", level)
+
+
+def _daily(desk: Desk, journal: Journal) -> None:
+    """Each merchant's backlog once a day, and the chain's head, so that a cut tail would show."""
+    today, at_work = journal.now.date(), Counter[str]()
+    counts = select(tickets.c.scope, func.count()).where(tickets.c.state.in_(("confirmed", "processing")))
+    for key, count in journal.connection.execute(
+        counts.where(tickets.c.due_at.is_not(None)).group_by(tickets.c.scope)
+    ):
+        at_work[key.partition("/")[0]] += count
+    for merchant, count in at_work.items():
+        if count > desk.run.workspace.alerts.backlog:
+            journal.alert(
+                Cause(
+                    key=f"backlog {merchant} {today}",
+                    type="backlog",
+                    merchant=merchant,
+                    figures={"tickets": count},
+                )
+            )
+    journal.flush()
+    entries, head = journals.head(journal.connection)
+    figures: dict[str, int | str] = {"tickets": at_work.total(), "audit_entries": entries, "audit_head": head}
+    journal.alert(
+        Cause(
+            key=f"daily_report {today}",
+            type="daily_report",
+            merchant="all",
+            business_date=today,
+            figures=figures,
+        )
+    )
+
+
+def _last_due(scope: Scope, now: datetime) -> date:
+    """A day without a batch or statement is known to be empty only once the next one has come."""
+    is_serial = formats.is_serial(scope.sources.bill.format)
+    slack = timedelta(max(SEQUENCE_SLACK_DAYS, scope.longest_grace_days) if is_serial else 0)
+    return scope.date_at(now - scope.deadline) - timedelta(1) - slack
+
+
+def _about(scope: Scope, day: date, type_: AlertType, occasion: object = "") -> Cause:
+    return Cause(
+        key=f"{type_} {scope.key} {day} {occasion}",
+        type=type_,
+        merchant=scope.merchant,
+        scope=scope.key,
+        business_date=day,
+    )

@@ -1,0 +1,44 @@
+"""What people, or Recon's own refunds, have decided. Clearing takes these as inputs."""
+
+from datetime import date
+from typing import Literal
+
+from recon.model.day import RawFile, Record
+from recon.model.kinds import Kind, Side
+from recon.model.ticket import Entity, Evidence
+
+# The name under which imported rows stand among a day's entries begins with this.
+IMPORTED = "imported "
+
+
+class Member(Record):
+    """A row by its ids and content, so that a decision lapses when the row changes."""
+
+    side: Side
+    business_date: date
+    kind: Kind
+    id: str | None = None
+    order_id: str | None = None
+    channel_txn_id: str | None = None
+    amount: int
+
+
+class Decision(Entity):
+    scope: str
+    type: Literal["pair", "write_off", "refund", "import"]
+    first_date: date
+    last_date: date
+    is_active: bool = True
+    root_cause: str | None = None
+    members: tuple[Member, ...] = ()
+    """A pair's rows. For a refund that a bill has shown: its row, and the order's payments."""
+    difference_id: str | None = None
+    evidence: Evidence | None = None
+    """Of the difference that is written off, or refunded."""
+    refund_id: str | None = None
+    refund_txn_id: str | None = None
+    file: RawFile | None = None
+
+    @property
+    def dates(self) -> set[date]:
+        return {self.first_date, *(member.business_date for member in self.members)}

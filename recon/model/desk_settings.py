@@ -1,0 +1,70 @@
+"""How a scope's differences are worked, and who hears of them."""
+
+from datetime import date, timedelta
+from decimal import Decimal
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field, PlainValidator
+
+from recon.model.api import APIS, AlipayApi, BaseUrl, StripeApi, WechatApi, secure_url
+from recon.model.kinds import Category
+from recon.model.settings import Duration, Settings, Variable, Variables
+
+MONEY_SENSITIVE: tuple[Category, ...] = (
+    "missing_channel",
+    "amount_mismatch",
+    "currency_mismatch",
+    "duplicate_channel",
+    "duplicate_local",
+    "duplicate_payment",
+    "local_closed",
+    "flood",
+)
+
+RefundApi = WechatApi | AlipayApi | StripeApi
+
+
+def _refund_api(settings: object) -> object:
+    name = settings.get("api") if isinstance(settings, dict) else None
+    if name not in ("wechat", "alipay", "stripe"):
+        raise ValueError("api: must be wechat, alipay or stripe")
+    return APIS[name].model_validate(settings)
+
+
+class Hook(Settings):
+    """An address that takes requests signed the Standard Webhooks way."""
+
+    url: Annotated[str, AfterValidator(secure_url)]
+    secret_env: Variable
+    timeout_seconds: Annotated[float, Field(gt=0, le=600)] = 10
+
+
+class Actions(Hook):
+    url: BaseUrl
+    automatic: tuple[Literal["book_payment", "create_record"], ...] = ()
+    settle_seconds: Annotated[float, Field(ge=0, le=86_400)] = 300
+    channel: Annotated[RefundApi, PlainValidator(_refund_api)] | None = None
+    """For queries and refunds, where the bill does not come through that API."""
+
+
+class DeskRules(Settings):
+    live_from: date | None = None
+    deadline: Duration = timedelta(hours=14)
+    sla: dict[Category | Literal["money", "default"], Duration] = {}
+    flood_rows: Annotated[int, Field(ge=0)] = 200
+    flood_percent: Annotated[Decimal, Field(ge=0, le=100)] = Decimal(5)
+    write_off_limit: Annotated[Decimal, Field(ge=0, lt=10**12)] = Decimal(1)
+    actions: Actions | None = None
+    late_bill: Hook | None = None
+
+    def sla_of(self, category: Category) -> timedelta:
+        if category in MONEY_SENSITIVE:
+            return self.sla.get(category, self.sla.get("money", timedelta(minutes=30)))
+        return self.sla.get(category, self.sla.get("default", timedelta(hours=24)))
+
+
+class Alerts(Settings):
+    webhook: Hook | None = None
+    apprise_env: Variables = ()
+    escalate_env: Variables = ()
+    backlog: Annotated[int, Field(ge=1)] = 500

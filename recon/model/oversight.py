@@ -1,0 +1,71 @@
+"""Who may decide, and what they have paused, held and released."""
+
+from datetime import date, datetime
+from typing import Literal
+
+from recon.model.day import Record
+from recon.model.errors import NotAllowedError
+from recon.model.kinds import ROLES, Role
+from recon.model.ticket import Entity
+
+# The actor of what Recon does by itself. No user can have this name.
+RECON = "(recon)"
+
+AlertType = Literal[
+    "late_bill",
+    "incomplete_bill",
+    "difference",
+    "shortage",
+    "flood",
+    "rate_jump",
+    "sla_breach",
+    "backlog",
+    "stuck_action",
+    "failed_fix",
+    "daily_report",
+]
+
+
+class User(Entity):
+    role: Role
+    token_sha256: str | None
+    """None once the user has been removed."""
+
+    def must_be(self, role: Role) -> None:
+        if ROLES.index(self.role) < ROLES.index(role):
+            raise NotAllowedError(f"this takes the role {role}, and {self.id} is only {self.role}")
+
+
+class Switch(Entity):
+    is_on: bool = False
+
+
+class Hold(Entity):
+    """What a merchant was last told of one currency."""
+
+    holds_all: bool = False
+    amount: int = 0
+    number: int = 0
+
+
+class Release(Entity):
+    merchant: str
+    reasons: tuple[str, ...]
+    """It lifts only what held the payout when it was asked for."""
+    until: datetime
+    signers: tuple[str, ...]
+
+
+class Cause(Record):
+    """One reason to alert. It has no free text, so no account number or customer's data can get in."""
+
+    key: str
+    type: AlertType
+    merchant: str
+    category: str | None = None
+    scope: str | None = None
+    business_date: date | None = None
+    ticket_id: str | None = None
+    amount: int | None = None
+    level: int = 0
+    figures: dict[str, int | str] = {}

@@ -1,0 +1,24 @@
+"""Work the desk every minute."""
+
+from datetime import UTC, datetime, timedelta
+
+import dagster as dg
+
+_UNFINISHED = [dg.DagsterRunStatus.QUEUED, dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED]
+# A run that was killed stays unfinished for ever, and must not stop the desk.
+_PATIENCE = timedelta(minutes=10)
+
+
+def desk_schedule(job_name: str) -> dg.ScheduleDefinition:
+    @dg.schedule(
+        job_name=job_name, cron_schedule="* * * * *", default_status=dg.DefaultScheduleStatus.RUNNING
+    )
+    def desk(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+        """Does what `recon work` does."""
+        recent = dg.RunsFilter(
+            job_name=job_name, statuses=_UNFINISHED, created_after=datetime.now(UTC) - _PATIENCE
+        )
+        is_busy = context.instance.get_runs_count(recent)
+        return dg.SkipReason("The last cycle is still at work.") if is_busy else dg.RunRequest()
+
+    return desk
