@@ -50,11 +50,8 @@ def expect(found: object, wanted: object) -> None:
         sys.exit(f"expected {wanted}, but found {found}")
 
 
-def report(what: str, seconds: float, baseline: str, baseline_seconds: float) -> None:
-    print(
-        f"| {what} | {seconds:.2f} | {baseline} | {baseline_seconds:.2f} | {seconds / baseline_seconds:.1f} |",
-        flush=True,
-    )
+def report(what: str, seconds: float, baseline: str, unit: float) -> None:
+    print(f"| {what} | {seconds:.2f} | {baseline} | {unit:.2f} | {seconds / unit:.1f} |", flush=True)
 
 
 def time_intake(root: Path, count: int) -> None:

@@ -1,5 +1,6 @@
 """The `recon` command. Commands import the engine when they run, so that `--help` is instant."""
 
+import gc
 import sys
 import traceback
 from io import TextIOWrapper
@@ -47,6 +48,7 @@ for command in (
 def main(arguments: list[str] | None = None) -> int:
     if isinstance(sys.stdout, TextIOWrapper):  # Bills and their reasons are not ASCII, whatever the locale.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    gc.set_threshold(100_000)  # The default spends a quarter of a large intake on looking for cycles.
     try:
         return cli.main(arguments, "recon", standalone_mode=False) or 0
     except click.ClickException as error:

@@ -110,7 +110,11 @@ class Differences:
             if ticket.state in ("confirmed", "processing"):
                 ticket = steps.with_clock_started(journal, ticket, self._scope)
             ticket = journal.save(ticket, "settings", "live_from has moved")
-        is_new = not (ticket.is_open and ticket.evidence and ticket.evidence.says_the_same_as(evidence))
+        is_same = ticket.evidence is evidence or (
+            ticket.evidence and ticket.evidence.says_the_same_as(evidence)
+        )
+        # That a confirmed difference is in doubt again is news too.
+        is_new = not (ticket.is_open and is_same) or (is_pending and not ticket.is_pending)
         if not is_new and ticket.is_pending == is_pending:
             return ticket
         if is_new:
@@ -124,7 +128,6 @@ class Differences:
                 channel_says=None,
             )
             journal.save(ticket, "evidence", why if ticket.is_open else f"it is back in {why}")
-        if is_new or is_pending:
             steps.withdraw_unsent(journal, actions, "the evidence has changed")
         return self._placed(journal, ticket.but(is_pending=is_pending), actions, is_new)
 
@@ -136,7 +139,7 @@ class Differences:
         if ticket.state == "processing":
             ticket = steps.move(journal, ticket, "confirmed", "its approval is void")
         if ticket.is_pending:
-            waiting = ticket.but(**_REOPENED, due_at=None, escalates_at=None, planned_for=None)
+            waiting = ticket.but(**_REOPENED, due_at=None, escalates_at=None)
             return (
                 ticket
                 if ticket.state == "discovered"
@@ -152,15 +155,18 @@ class Differences:
 
     def _propose(self, journal: Journal, ticket: Ticket, actions: list[Action], evidence: Evidence) -> None:
         """Once for each evidence and rules, so that a proposal that was rejected stays so."""
-        occasion = f"{ticket.evidence_version} {self._rules[:8]}"
-        if not self._scope.actions or ticket.planned_for == occasion:
+        if not self._scope.actions:
             return
         for action in map(journal.again, actions):
             if action.state in UNSENT and action.rules != self._rules:
                 steps.end(journal, action, "void", "the rules have changed")
-        ticket = journal.again(ticket)
-        current = [journal.again(action) for action in actions]
-        if ticket.state != "confirmed" or any(a.state in UNFINISHED or a.awaits_proof for a in current):
+        ticket, current = journal.again(ticket), [journal.again(action) for action in actions]
+        if ticket.state != "confirmed" or any(
+            a.state in UNFINISHED
+            or a.awaits_proof
+            or (a.evidence_version, a.rules) == (ticket.evidence_version, self._rules)
+            for a in current
+        ):
             return
         order = Order()
         if plans.needs_the_order(evidence):
@@ -176,7 +182,6 @@ class Differences:
                 needs=1 if plan.is_routine else 2, may_be_automatic=plan.is_routine and is_first
             )
             journal.save(action, "proposed", f"for {evidence.category}")
-            journal.save(ticket.but(planned_for=occasion), "planned", action.id)
 
     def _close(self, journal: Journal, ticket: Ticket, actions: list[Action], evidence: Evidence) -> None:
         steps.withdraw_unsent(journal, [a for a in actions if not a.undoes], "the difference has cleared")

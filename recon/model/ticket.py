@@ -150,8 +150,6 @@ class Ticket(Scoped):
     escalation: int = 0
     escalates_at: datetime | None = None
     channel_says: Literal["paid", "denied", "unsure"] | None = None
-    planned_for: str | None = None
-    """The evidence and rules that Recon last made its proposal for."""
     decision_id: str | None = None
     closed_at: datetime | None = None
     root_cause: str | None = None

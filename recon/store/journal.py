@@ -97,7 +97,10 @@ class Journal(Reader):
         """An entity that this transaction has not read is new."""
         key = type(entity), entity.id
         if before := self._read.get(key):
-            changed = {name for name, value in entity if value != getattr(before, name)}
+            was = vars(before)
+            changed = {
+                name for name, value in vars(entity).items() if value is not was[name] and value != was[name]
+            }
             changes = entity.model_dump_json(include=changed)
         else:
             changes = entity.model_dump_json(exclude_defaults=True)
