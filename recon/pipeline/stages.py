@@ -3,9 +3,9 @@
 import shutil
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
-from datetime import date
+from datetime import date, timedelta
 
-from recon.capture import share, verdict
+from recon.capture import share, staleness, verdict
 from recon.capture.feed import Feed, claims_digest
 from recon.capture.lookup import Lookup
 from recon.capture.snapshot import Capture
@@ -83,18 +83,25 @@ def look_up(run: Run, scope: Scope, asked: Collection[date] = ()) -> set[date] |
     """Where the records are in a database, ask it about the leftovers that clearing could confirm.
 
     Those are the leftovers of the days that were `asked` for, of dirty days, and of their pending neighbours.
+    A day whose records these readings show to be out of date is read again, and joins them.
     Returns those days, or None if there is no database to ask.
     """
     feed = Feed(run.workspace, scope, "local")
     if feed.is_void or not isinstance(feed.source, SqlSource):
         return None
-    dirty = [day.business_date for day in run.control.dirty_days(scope.key)]
-    neighbours = (run.control.day(scope.key, near) for near in around(dirty, scope.longest_grace_days))
-    pending = [day.business_date for day in neighbours if day.result and day.result.figures.pending]
-    covered = {*asked, *dirty, *pending}
-    for business_date in sorted(covered):
-        if _look_up_day(run, feed, feed.source, business_date):
+    read, covered = set(asked), set[date]()
+    due = read | _about_to_be_cleared(run, scope)
+    while due:
+        for business_date in sorted(due):
+            if _look_up_day(run, feed, feed.source, business_date):
+                match(run, scope, business_date)
+        covered |= due
+        stale = _contradicted(run, feed, due, read)
+        for business_date in sorted(stale):
+            capture(run, scope, business_date)
             match(run, scope, business_date)
+        read |= stale
+        due = stale and stale | (_about_to_be_cleared(run, scope) - covered)
     return covered
 
 
@@ -120,6 +127,24 @@ def clear(run: Run, scope: Scope, looked_up: Collection[date] | None = None) -> 
 
 def _feeds(run: Run, scope: Scope) -> list[Feed]:
     return [Feed(run.workspace, scope, side) for side in SIDES]
+
+
+def _about_to_be_cleared(run: Run, scope: Scope) -> set[date]:
+    dirty = {day.business_date for day in run.control.dirty_days(scope.key)}
+    neighbours = (run.control.day(scope.key, near) for near in around(dirty, scope.longest_grace_days))
+    return dirty | {day.business_date for day in neighbours if day.result and day.result.figures.pending}
+
+
+def _contradicted(run: Run, feed: Feed, fresh: set[date], read: set[date]) -> set[date]:
+    scope, reach = feed.scope, timedelta(feed.scope.lookback_days)
+    days = run.control.days([scope.key], min(fresh) - reach, max(fresh) + reach)
+    unread = [day for day in days if day.business_date not in read and scope.has(day.business_date)]
+    stale: set[date] = set()
+    for day in days:
+        if (on := day.business_date) in fresh:
+            near = [other for other in unread if other is not day and abs(other.business_date - on) <= reach]
+            stale.update(staleness.contradicted(run.lake, feed.window(on), day, near))
+    return stale
 
 
 def _look_up_day(run: Run, feed: Feed, source: SqlSource, business_date: date) -> bool:

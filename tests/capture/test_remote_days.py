@@ -8,6 +8,7 @@ import pytest
 
 from recon.model.errors import RefusedError
 from recon.pipeline import stages
+from recon.store.control import Control
 from recon.store.run import Run
 from tests.servers import free_port
 from tests.shop import day, noon, pay, refund, wechat_bill
@@ -184,3 +185,44 @@ class TestDatabases:
             race.setattr(stages, "look_up", and_then_another_worker_matches)
             shop.run(2)
         assert (shop.open(), shop.statuses(1), shop.sql("from differences")) == ([], ["matched"], [])
+
+    def test_a_record_that_is_changed_and_changed_back_leaves_no_difference(self, shop, database, book):
+        shop.write("bill", [A])
+        book(A, on=3)
+        shop.run(1)
+        database.sql("update payments set amount = 70")
+        shop.run(3)
+        assert shop.open() == ["amount_mismatch"]
+        database.sql("update payments set amount = 10")
+        shop.run(1)
+        assert (shop.open(), shop.sql("select sum(local_amount) from days")) == ([], [(1000,)])
+
+    def test_a_record_that_moves_away_and_back_is_read_as_it_is_now(self, shop, database, book):
+        shop.write("bill", [A])
+        for record, on in ((A, 1), (A | {"amount": "70.00"}, 3), (A, 1)):
+            database.sql("delete from payments")
+            book(record, on)
+            shop.run(on)
+        assert (shop.open(), shop.sql("select sum(local_rows) from days")) == ([], [(1,)])
+
+    @pytest.mark.parametrize(("before", "after"), [((1, 3), 3), ((1, 3), 1), ((1,), 3)])
+    def test_a_deleted_record_backs_no_payment_whichever_day_is_run(
+        self, shop, database, book, before, after
+    ):
+        source = shop.settings["local_source"]
+        shop.configure(local_source=source | {"columns": {"occurred_at": "created_at"}}).write("bill", [A])
+        book(A, on=3)
+        shop.run(*before)
+        database.sql("delete from payments")
+        shop.run(after)
+        assert shop.open() == ["missing_local"]
+
+    def test_days_that_share_an_unchanged_record_leave_each_other_untouched(self, shop, book):
+        shop.write("bill", [A])
+        book(A, on=3)
+        days = shop.run(1, 3)
+        for on, other in ((1, days[1]), (3, days[0])):
+            stored = Control(shop.root / "var").day(other.scope, other.business_date)
+            shop.run(on)
+            assert Control(shop.root / "var").day(other.scope, other.business_date) == stored
+        assert [found.result for found in shop.run(1, 3)] == [found.result for found in days]
