@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date
+from itertools import pairwise
 from pathlib import Path
 from uuid import uuid4
 
@@ -63,10 +64,12 @@ class Pages(Live):
         for _ in range(TRIES_FOR_A_NEW_PAGE):
             page = self.api.page(self.feed.window(day), cursor)
             found = sorted(key for key, _ in self.api.records(page.body))
+            if twice := next((key for key, following in pairwise(found) if key == following), None):
+                raise RefusedError(f"several rows have one key, {twice}; `key` must tell rows apart")
             keys = digest(found) if found else None
             if seen.isdisjoint(filter(None, [keys, page.next_cursor])):
                 return page, keys
-        raise UnreachableError("the API keeps sending a page that it has sent before")
+        raise UnreachableError("the API keeps sending a page that it has sent before, or `key` is not unique")
 
     def _rows(self, body: bytes) -> list[tuple[str, str]]:
         return [(key, json.dumps(row, separators=(",", ":"))) for key, row in self.api.records(body)]
@@ -91,10 +94,6 @@ def _gather(pages: Iterable[tuple[Checkpoint, list[tuple[str, str]]]], target: P
     totals: dict[str, int] = {}
     with target.open("w", encoding="utf-8") as file:
         for number, (page, rows) in enumerate(pages, 1):
-            if len(dict(rows)) < len(rows):
-                raise IncompleteError(
-                    f"page {number} has several rows with one key, which must tell rows apart"
-                )
             if page.total is not None and totals.setdefault(page.part, page.total) != page.total:
                 raise _MovedError(f"its total went from {totals[page.part]} to {page.total}")
             for key, line in rows:
@@ -102,7 +101,9 @@ def _gather(pages: Iterable[tuple[Checkpoint, list[tuple[str, str]]]], target: P
                     print(line, file=file)
                     counts[page.part] = counts.get(page.part, 0) + 1
                 if contents.setdefault(key, hash(line)) != hash(line):
-                    raise _MovedError(f"page {number} has another version of the row {key}")
+                    raise _MovedError(
+                        f"page {number} has another version of the row {key}, or `key` is not unique"
+                    )
     for part, total in totals.items():
         if counts.get(part, 0) != total:
             raise IncompleteError(f"the API states {total} rows, but its pages have {counts.get(part, 0)}")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
 
 from requests import Request
 
@@ -160,7 +161,15 @@ class Client:
             return True
         if (instant := documents.instant(find(row, path), window.timezone)) is None:
             raise _lacking("a Unix or ISO time on each record", "time", path)
-        return window.start <= instant < window.end
+        is_inside = window.start <= instant < window.end
+        # The API's {date} may be cut otherwise than the scope's, and no other day would fetch such a row.
+        if not is_inside and "start" not in self._settings.placeholders:
+            found = instant.astimezone(ZoneInfo(window.timezone))
+            raise RefusedError(
+                f"the API was asked for {window.business_date}, and sent a record of {found};"
+                " check the name and form of the request's date, and the scope's timezone"
+            )
+        return is_inside
 
     def _after(self, place: Place, rows: list[Any], kept: list[Any]) -> Place:
         """Capture knows a repeated page by its records, so one that keeps none is watched for here."""

@@ -118,12 +118,12 @@ class JsonApi(HttpSource):
     auth_scheme: Annotated[str, Field(pattern=r"^\w*$")] | None = None
     records: str
     key: OneOrMore
-    time: str | None = None
+    time: str | Literal[False] | None = None
     cursor: str | None = None
     record_cursor: str | None = None
     first_cursor: str | None = None
     last_page_omits_cursor: bool = False
-    first_page: Annotated[int, Field(ge=0)] = 1
+    first_page: Annotated[int, Field(ge=0)] | None = None
     has_more: str | None = None
     total: str | None = None
     success: dict[str, str | int | bool] = {}
@@ -171,9 +171,13 @@ class JsonApi(HttpSource):
         used = self.placeholders
         if "date" not in used and not ("start" in used and used & {"end", "last"}):
             raise ValueError("the request must name the day, with {date}, or with {start} and {end}")
-        if self.time and "start" not in used:
-            # The API's {date} may be cut otherwise than the scope's, and no other day would fetch those rows.
-            raise ValueError("time trims a range, so the request must have {start}")
+        if self.time is None:
+            raise ValueError(
+                "time is missing: give the path of a record's time, which shows that the API sent the day"
+                " that was asked for, or write time = false to take its word"
+            )
+        if "page" in used and self.first_page is None:
+            raise ValueError("{page} needs first_page, as APIs count from 0 or from 1")
         if {"cursor", "page"} <= used:
             raise ValueError("pages go by {cursor} or by {page}, not both")
         if bool(self.cursor) + bool(self.record_cursor) != ("cursor" in used):

@@ -209,7 +209,7 @@ class TestAnyPagedApi:
         def run(*pages, **keys):
             fake = serve(Scripted(*pages))
             source = {"api": "json", "url": fake.url, "params": {"day": "{date}", "after": "{cursor}"}}
-            source |= {"records": "rows", "key": "channel_txn_id", "cursor": "next"}
+            source |= {"records": "rows", "key": "channel_txn_id", "cursor": "next", "time": False}
             shop.configure(bill_source=source | QUICK | keys).write("local", [])
             return shop.run()[0]
 
@@ -235,6 +235,15 @@ class TestAnyPagedApi:
         found = run({"rows": [pay("A")], "total": 3, "next": "2"}, second | {"next": None}, total="total")
         assert found.status == status
         assert cause in found.reason
+
+    def test_a_key_that_is_not_unique_is_not_blamed_on_the_api(self, run):
+        pages = ({"rows": [pay(f"A{n}"), pay(f"B{n}")], "next": str(n)} for n in range(4))
+        found = run(*pages, key="kind")
+        assert (found.status, "`key` must tell rows apart" in found.reason) == ("incomplete", True)
+
+    @pytest.mark.parametrize(("on", "status"), [(1, "matched"), (2, "incomplete")])
+    def test_a_row_of_another_day_than_the_date_asked_for_never_passes(self, run, on, status):
+        assert run({"rows": [pay("A", at=f"{day(on)} 00:00:00")], "next": None}, time="at").status == status
 
     def test_a_refused_cursor_starts_the_day_again(self, run, shop):
         first = {"rows": [pay("A")], "next": "expired"}

@@ -12,7 +12,7 @@ from tests.channels.fakes.douyin import ACCOUNT
 from tests.test_docs import blocks
 
 BY_CURSOR = {"params": {"day": "{date}", "after": "{cursor}"}, "cursor": "next"}
-BY_PAGE = {"params": {"day": "{date}", "page": "{page}"}}
+BY_PAGE = {"params": {"day": "{date}", "page": "{page}"}, "first_page": 1}
 
 
 @pytest.fixture
@@ -20,7 +20,7 @@ def scripted(serve, client):
     def make(*replies, **keys):
         fake = serve(Scripted(*replies))
         table = {"api": "json", "base_url": fake.url, "url": "/rows", "records": "rows", "key": "id"}
-        return fake, client(table | {"params": {"from": "{start}", "to": "{end}"}}, **keys)
+        return fake, client(table | {"time": False, "params": {"from": "{start}", "to": "{end}"}}, **keys)
 
     return make
 
@@ -120,7 +120,7 @@ def test_records_of_other_days_are_left_out_in_any_spelling_of_time(scripted):
 def test_a_repeated_page_of_other_days_rows_does_not_make_up_for_a_skipped_one(scripted):
     others, last = rows("2026-12-02", n=3), rows("2026-12-01 09:00", n=3)
     params = {"from": "{start}", "to": "{end}", "page": "{page}"}
-    _, api = scripted(others, others, last, params=params, time="id", total="n")
+    _, api = scripted(others, others, last, params=params, first_page=1, time="id", total="n")
     with pytest.raises(UnreachableError, match="sent before"):
         pages(api)
 
@@ -132,7 +132,9 @@ def test_a_posted_body_names_a_day_of_25_hours_and_keeps_its_types(scripted):
         "day": "d{date:%Y%m%d}",
         "p": "{page}",
     }
-    fake, api = scripted(rows(), params={}, body=body, url="/shops/{sub_account}", sub_account="a/b")
+    fake, api = scripted(
+        rows(), params={}, body=body, first_page=1, url="/shops/{sub_account}", sub_account="a/b"
+    )
     api.page(Window(date(2026, 10, 25), "Europe/Berlin"), None)
     [seen] = fake.pages
     times = ["2026-10-25T00:00:00+02:00", "2026-10-26T00:00:00+01:00", "2026-10-25T23:59:59+01:00"]

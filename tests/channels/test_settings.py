@@ -9,7 +9,7 @@ from recon.model.dialect import Dialect
 from tests.test_docs import blocks, page
 
 STRIPE = {"api": "stripe", "key_env": "KEY"}
-JSON = {"api": "json", "url": "https://api.example/{date}", "records": "rows", "key": "id"}
+JSON = {"api": "json", "url": "https://api.example/{date}", "records": "rows", "key": "id", "time": "at"}
 ALIPAY = {"api": "alipay", "app_id": "1", "key_file": "a", "public_key_file": "b"}
 
 
@@ -43,9 +43,10 @@ def test_an_address_is_https_or_on_loopback(url):
         (JSON | {"params": {"a": "{day}"}}, "not a placeholder"),
         (JSON | {"params": {"a": "{start:seconds}"}}, "unix, unix_ms"),
         (JSON | {"params": {"a": "{cursor}"}}, "goes with one of"),
-        (JSON | {"time": "at"}, "trims a range"),
+        (JSON | {"time": None}, "time is missing"),
+        (JSON | {"params": {"a": "{page}"}}, "needs first_page"),
         (JSON | {"cursor": "next"}, "goes with one of"),
-        (JSON | {"params": {"a": "{cursor}", "b": "{page}"}, "cursor": "next"}, "not both"),
+        (JSON | {"params": {"a": "{cursor}", "b": "{page}"}, "cursor": "next", "first_page": 1}, "not both"),
         (JSON | {"headers": {"X-Api-Key": "k"}}, "use key_env"),
     ],
 )

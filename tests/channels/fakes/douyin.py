@@ -28,6 +28,7 @@ class FakeDouyin(Fake):
             "success": {"extra.error_code": 0},
             "records": "data.ledger_records",
             "key": "ledger_id",
+            "time": False,
             "cursor": "data.cursor",
             "first_cursor": "0",
             "has_more": "data.has_more",
