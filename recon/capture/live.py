@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from typing import TYPE_CHECKING
 from uuid import uuid4
+from zoneinfo import ZoneInfo
 
 from recon.capture.delivery import Arrival, Delivery, Errand, Sighting, nothing
 from recon.capture.feed import Feed
@@ -81,10 +82,11 @@ class Query(Live):
         """One snapshot of the database, whose own watermark shows that it has the whole day."""
         from recon.capture.databases import open_snapshot
 
-        end = self.feed.window(day).end
+        zone = ZoneInfo(self.feed.scope.timezone)
+        end = self.feed.window(day).end.astimezone(zone)
         with open_snapshot(self.source, self.feed.scope.timezone, self.feed.sub_account) as database:
             watermark = database.watermark()
             if watermark is None or watermark < end:
-                found = watermark.isoformat(" ", "seconds") if watermark else "empty"
+                found = watermark.astimezone(zone).isoformat(" ", "seconds") if watermark else "empty"
                 raise NotArrivedError(f"the database's watermark is {found}, and the day ends at {end}")
             yield database

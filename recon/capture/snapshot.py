@@ -35,6 +35,11 @@ def has_read(feed: Feed, snapshot: Snapshot | None, stamps: tuple[str, ...]) -> 
     return stamps == snapshot.stamps and not feed.is_live
 
 
+def may_be_locked(feed: Feed, snapshot: Snapshot | None) -> bool:
+    """A password lies outside the file and the settings, so the same file may be read the next time."""
+    return bool(feed.source.password_env and snapshot and snapshot.verdict == "incomplete")
+
+
 @dataclass(frozen=True)
 class Capture:
     run: Run
@@ -49,8 +54,11 @@ class Capture:
         needs_lease = feed.is_shared or feed.is_polled
         with run.lease(f"source {feed.key} {self.day}") if needs_lease else nullcontext() as lease:
             latest = run.control.latest_snapshot(feed.key, self.day)
-            if feed.is_live and latest and latest.asked_at and latest.asked_at > run.requested_at:
+            is_recent = latest and latest.asked_at and latest.asked_at > run.requested_at
+            if feed.is_live and latest and is_recent:
                 return latest  # Read for another scope, or by another worker, since this run was asked for.
+            if may_be_locked(feed, latest) and not is_recent:
+                latest = None
             if not (feed.is_live and feed.is_shared):
                 return self._ask(latest, previous, lease)
             if (feed.key, self.day) not in run.answers:
@@ -158,4 +166,5 @@ class Capture:
         return self._asked(Snapshot(source=self.feed.key, verdict="waiting").refused(error))
 
     def _asked(self, snapshot: Snapshot) -> Snapshot:
-        return snapshot.but(asked_at=self.run.clock()) if self.feed.is_polled else snapshot
+        is_asked_again = self.feed.is_polled or may_be_locked(self.feed, snapshot)
+        return snapshot.but(asked_at=self.run.clock()) if is_asked_again else snapshot

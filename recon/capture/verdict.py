@@ -14,7 +14,8 @@ def judged(day: Day, snapshots: dict[Side, Snapshot]) -> Day:
     if day.lookup and snapshots and day.lookup.source != snapshots["local"].source:
         after = after.but(lookup=None)
     content = digest([snapshot.content for _, snapshot in sorted(snapshots.items())])
-    if content != day.content and all(snapshot.verdict != "waiting" for snapshot in snapshots.values()):
+    # A server that refuses has delivered nothing.
+    if content != day.content and all(s.content and s.verdict != "waiting" for s in snapshots.values()):
         after = after.but(version=day.version + 1, content=content)
     if verdict != "complete":
         return after.but(status=verdict)

@@ -8,7 +8,7 @@ from typing import Literal
 
 from recon.capture.feed import Feed, claims_digest
 from recon.capture.folder import Folder, LocalShelf
-from recon.capture.snapshot import has_read
+from recon.capture.snapshot import has_read, may_be_locked
 from recon.model.day import Day, Snapshot
 from recon.model.digest import digest
 from recon.model.errors import NotArrivedError
@@ -20,6 +20,7 @@ from recon.store.notes import Answer, Poll
 from recon.store.workspace import Workspace
 
 LOOK_UP_EVERY = timedelta(hours=6)
+UNLOCK_EVERY = timedelta(hours=1)
 ABANDONED_AFTER = timedelta(minutes=10)
 
 # Of one side: nothing to run on yet, what the day has already, or something new.
@@ -110,4 +111,10 @@ class Arrivals:
             day.status == "ready" and not self._control.is_tended(day, now - ABANDONED_AFTER),
             # A fix in the database can lie on any date.
             can_be_looked_up and is_stale and bool(day.open_differences or day.status == "waiting"),
+            # Its password may have been corrected.
+            any(self._is_worth_unlocking(feed, day.snapshots.get(feed.side)) for feed in feeds),
         ]
+
+    def _is_worth_unlocking(self, feed: Feed, snapshot: Snapshot | None) -> bool:
+        asked_at = snapshot and snapshot.asked_at
+        return may_be_locked(feed, snapshot) and (not asked_at or self._now - asked_at >= UNLOCK_EVERY)

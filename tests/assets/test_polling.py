@@ -13,6 +13,7 @@ from recon.store.control import Control
 from recon.store.run import Run
 from tests.capture.test_sequence import batch
 from tests.channels.fakes import FakeStripe, FakeWechat
+from tests.formats.test_workbook import locked_book
 from tests.shop import day, noon, pay, wechat_bill
 
 A = pay("A")
@@ -178,3 +179,17 @@ def test_a_tick_lists_a_folder_once_however_many_days_it_has(shop, sensor, monke
     monkeypatch.setattr(os, "scandir", lambda path: listed.append(str(path)) or scandir(path))
     assert len(sensor.tick(days=30)) == 20
     assert len([path for path in listed if "inbox" in path]) == 2
+
+
+@pytest.mark.parametrize("is_removed", [False, True])
+def test_a_workbook_is_tried_again_as_its_password_may_have_been_corrected(
+    shop, sensor, monkeypatch, is_removed
+):
+    shop.configure(bill='password_env = "BOOK"').file("bill", suffix=".xlsx").write_bytes(locked_book())
+    monkeypatch.setenv("BOOK", "open barley")
+    assert (sensor.run(1), sensor.tick()) == (["incomplete"], {})
+    monkeypatch.setenv("BOOK", "open sesame")
+    if is_removed:
+        shop.file("bill", suffix=".xlsx").unlink()
+    assert (list(sensor.tick(hours=1)), sensor.run(1)) == ([("acme", 1)], ["matched"])
+    assert sensor.tick(hours=1) == {}

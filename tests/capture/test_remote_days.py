@@ -49,6 +49,7 @@ def test_an_unknown_host_key_yields_no_day(shop, sftp, tmp_path):
     shop.configure(bill_source=source | {"known_hosts": str(tmp_path / "hosts")}).write("local", [A])
     [refused] = shop.run()
     assert (refused.status, "host key" in refused.reason) == ("incomplete", True)
+    assert shop.configure(bill_source=source).run()[0].version == 1
 
 
 def test_a_refused_login_is_tried_once_for_a_range_of_days(shop, sftp, monkeypatch):
@@ -92,6 +93,9 @@ class TestDatabases:
         database.sql("update replica set applied_to = %s", [noon(1).date() - timedelta(1)])
         [waiting] = shop.run()
         assert (waiting.status, "watermark" in waiting.reason, shop.open()) == ("waiting", True, [])
+        assert waiting.reason.endswith(
+            "2026-11-30 00:00:00+08:00, and the day ends at 2026-12-02 00:00:00+08:00"
+        )
         book(A)
         database.sql("update replica set applied_to = %s", [day(2)])
         assert shop.run()[0].result.figures.matched == 1

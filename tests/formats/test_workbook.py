@@ -103,9 +103,13 @@ def test_of_several_tables_one_must_be_named(read):
         read(book, sheet="orders")
 
 
-def test_a_password_comes_from_the_environment(read, monkeypatch):
+def locked_book():
     OOXMLFile(BytesIO(xlsx(orders=ORDERS))).encrypt("open sesame", locked := BytesIO())
-    book = locked.getvalue()
+    return locked.getvalue()
+
+
+def test_a_password_comes_from_the_environment(read, monkeypatch):
+    book = locked_book()
     with pytest.raises(IncompleteError, match=r"has a password.*password_env"):
         read(book)
     with pytest.raises(UsageError, match="BOOK_PASSWORD"):
