@@ -19,13 +19,14 @@ from recon.model.kinds import SIDES, Side
 from recon.model.progress import Progress, silent
 from recon.model.scope import Scope
 from recon.model.source import SqlSource
-from recon.store import changes, parquet
+from recon.store import changes, entries, parquet
 from recon.store.run import Run
 
 # Days are cleared together up to these bounds, which keeps small days cheap and large ones apart.
 DAYS_PER_ROUND = 31
 LEFTOVERS_PER_ROUND = 1_000_000
 
+_LOST = "outside the merchant's dates"
 _CAPTURING = "its pages are being read; if that run has stopped, the next goes on from its last page"
 
 
@@ -67,6 +68,8 @@ def match(run: Run, scope: Scope, business_date: date, *, again: bool = False) -
         if any(day.snapshots[feed.side].source != feed.key for feed in feeds):
             reason = "its sources' settings have changed since it was captured; run it in full"
             return run.change_day(lease, day, lambda now: now.but(status="waiting", reason=reason))
+        if scope.is_unclaimed:
+            _empty_lost_days(run, scope, business_date)
         matching = day.matching
         wanted = day.inputs, scope.rules_digest, claims_digest(feeds, business_date), channel.VERSION
         if again or not matching or matching.basis != wanted:
@@ -127,6 +130,34 @@ def clear(run: Run, scope: Scope, looked_up: Collection[date] | None = None) -> 
 
 def _feeds(run: Run, scope: Scope) -> list[Feed]:
     return [Feed(run.workspace, scope, side) for side in SIDES]
+
+
+def _empty_lost_days(run: Run, unclaimed: Scope, business_date: date) -> None:
+    """A merchant whose dates have moved must not keep rows that are now another scope's."""
+    for merchant in run.workspace.platforms[unclaimed.key].merchants:
+        if merchant.has(business_date):
+            continue
+        scope = run.workspace.scopes[f"{merchant.merchant}/{unclaimed.channel}/{unclaimed.currency}"]
+        day = run.control.day(scope.key, business_date)
+        if day.snapshots and (day.status != "matched" or day.snapshots["bill"].content != _LOST):
+            _empty(run, scope, day)
+
+
+def _empty(run: Run, scope: Scope, day: Day) -> None:
+    on = day.business_date
+    snapshots = {
+        feed.side: Snapshot(
+            source=feed.key,
+            content=_LOST,
+            verdict="complete",
+            entries=entries.write(run.lake, on, feed.side, [], []),
+        )
+        for feed in _feeds(run, scope)
+    }
+    with run.lease(f"day {scope.key} {on}") as lease:
+        run.change_day(lease, day, lambda now: verdict.judged(now.but(lookup=None), snapshots))
+    match(run, scope, on)
+    clear(run, scope, look_up(run, scope, [on]))
 
 
 def _about_to_be_cleared(run: Run, scope: Scope) -> set[date]:

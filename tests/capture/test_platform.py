@@ -235,3 +235,16 @@ def test_a_server_that_is_down_is_tried_for_a_few_sub_merchants_only(shop, serve
     shop.configure(merchant=f"merchants = [{merchants}]", bill_source=stripe.source())
     assert set(shop.statuses()) == {"waiting"}
     assert {seen.headers["Stripe-Account"] for seen in stripe.requests} == {"0", "1", "2"}
+
+
+def test_a_day_that_a_merchant_loses_counts_once_and_can_be_given_back(shop, sell):
+    sell([("102", pay("A")), ("102", pay("B"))], on=2, records=[("102", pay("A"))])
+    shop.run(2)
+    later, rows = (
+        MERCHANTS.replace(str(day(2)), str(day(3))),
+        "select merchant, count(*) from entries group by 1",
+    )
+    for merchants, holder in ((later, "_unclaimed"), (later, "_unclaimed"), (MERCHANTS, "south")):
+        shop.configure(**shop.settings | {"merchant": merchants}).run(2)
+        assert (shop.sql(rows), set(shop.open("merchant"))) == ([(holder, 3)], {holder})
+    assert shop.sql("select version from days where merchant = 'south'") == [(3,)]
