@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict
 
 from recon.model.digest import digest
 from recon.model.errors import IncompleteError, NotArrivedError
-from recon.model.kinds import SIDES, Kind, Side, Status
+from recon.model.kinds import SIDES, TOTALLED, Kind, Side, Status
 from recon.model.money import to_major
 
 Verdict = Literal["waiting", "incomplete", "complete"]
@@ -49,8 +49,9 @@ class Entries(Record):
         return sum(total.amount for total in self.totals)
 
     def moved(self, currency: str) -> int:
-        """The net money that the succeeded rows moved in one currency."""
-        return sum(t.amount for t in self.totals if (t.currency, t.status) == (currency, "succeeded"))
+        """The net money of the succeeded rows in one currency, of the kinds that both sides have."""
+        compared = (total for total in self.totals if total.kind not in TOTALLED)
+        return sum(t.amount for t in compared if (t.currency, t.status) == (currency, "succeeded"))
 
 
 class RawFile(Record):

@@ -207,3 +207,18 @@ def test_alike_entries_with_only_a_counter_each_have_a_difference_of_their_own(s
     deliver("mt940", {"a": page(entries, number="1/1", account="Acme", **balances)})
     shop.run()
     assert len(set(shop.open("difference_id"))) == 2
+
+
+def test_a_batchs_amount_compares_with_the_local_one_as_it_leaves_out_the_payout(shop, deliver):
+    deliver("adyen_settlement", {"1.csv": batch(1, 1, "A")})
+    shop.write("local", [pay("A")])
+    shop.run()
+    assert shop.sql("select channel_amount, local_amount from days") == [(1000, 1000)]
+
+
+def test_days_before_the_first_batch_that_arrived_confirm_no_shortage(shop, deliver):
+    deliver("adyen_settlement", {"40.csv": batch(40, 20, "B")})
+    shop.write("local", [pay("A")])
+    for on in range(2, 21):
+        shop.write("local", [], on)
+    assert (shop.statuses(*range(1, 21))[0], shop.open("order_id")) == ("waiting", ["O-B"])
