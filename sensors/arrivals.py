@@ -1,13 +1,15 @@
 """Request a day when its sources have arrived or changed."""
 
+from datetime import datetime
+
 import dagster as dg
 
-from recon.pipeline.arrivals import Arrivals
+from recon.pipeline.arrivals import ABANDONED_AFTER, Arrivals
 from recon.pipeline.polling import Poller
 from recon.store.control import Control
 from recon.store.run import Clock
 from resources.partitions import SCOPES, key_of
-from resources.workspace import WorkspaceResource
+from resources.workspace import STARTED_BY, WorkspaceResource
 
 INTERVAL_SECONDS = 10
 ATTEMPTS = 3
@@ -33,6 +35,7 @@ def arrivals_sensor(
         unregistered = [key for key in opened.scopes if key not in registered]
         polls = poller.poll(opened, control)
         arrived, requests = Arrivals(opened, control, polls, clock()), []
+        _fail_dead_runs(context.instance, control, job_name, clock() - ABANDONED_AFTER)
         failed = _failed_keys(context)
         for scope in opened.scopes.values():
             for due in arrived.due_days(scope):
@@ -50,6 +53,15 @@ def arrivals_sensor(
         )
 
     return arrivals
+
+
+def _fail_dead_runs(instance: dg.DagsterInstance, control: Control, job_name: str, since: datetime) -> None:
+    """A run that was killed stays unfinished for ever, and keeps its key and its place in the queue."""
+    unfinished = [dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING]
+    for run in instance.get_runs(dg.RunsFilter(statuses=unfinished, updated_before=since)):
+        is_ours = run.job_name == job_name or run.tags.get("dagster/schedule_name") == "desk"
+        if is_ours and not control.is_at_work(f"{STARTED_BY} {run.run_id}", since):
+            instance.report_run_failed(run, "Its process is no longer heard from.")
 
 
 def _failed_keys(context: dg.SensorEvaluationContext) -> set[str | None]:

@@ -52,6 +52,13 @@ class Control:
         with self.engine.connect() as connection:
             return bool(connection.scalar(query))
 
+    def is_at_work(self, started_by: str, since: datetime) -> bool:
+        """Whether a run of this origin has been heard from since then."""
+        runs = schema.runs.c
+        query = select(runs.id).where(runs.started_by == started_by, runs.heartbeat_at >= since)
+        with self.engine.connect() as connection:
+            return bool(connection.scalar(query))
+
     def ready_days(self) -> list[Day]:
         return self._days(_days.status == "ready")
 
@@ -88,11 +95,12 @@ class Control:
             rows = connection.execute(select(schema.scopes).order_by(schema.scopes.c.scope))
             return {row.scope: row.generation for row in rows}
 
-    def latest_snapshot(self, source: str, business_date: date) -> Snapshot | None:
+    def latest_snapshot(self, source: str, business_date: date | None = None) -> Snapshot | None:
         snapshots = schema.snapshots.c
+        dated = [snapshots.business_date == business_date] if business_date else []
         query = (
             select(snapshots.record)
-            .where(snapshots.source == source, snapshots.business_date == business_date)
+            .where(snapshots.source == source, *dated)
             .order_by(snapshots.id.desc())
             .limit(1)
         )

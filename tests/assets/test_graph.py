@@ -1,9 +1,11 @@
 import os
 import time
+from datetime import timedelta
 
 import dagster as dg
 import pytest
 
+from recon.store.run import Run, utc_now
 from recon_assets.definitions import JOB, build
 from resources.partitions import key_of
 from tests.shop import SCOPE, day, pay
@@ -165,6 +167,23 @@ def test_a_day_whose_run_died_before_capturing_is_requested_three_times_at_most(
         tags = {"dagster/run_key": request.run_key}
         instance.add_run(dg.DagsterRun(JOB, status=dg.DagsterRunStatus.FAILURE, tags=tags))
     assert len(keys) == 3
+
+
+@pytest.mark.parametrize("status", [dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED])
+def test_a_run_that_was_killed_is_failed_and_its_day_requested_again(
+    shop, tick, instance, monkeypatch, status
+):
+    shop.deliver(1, [A], [A])
+    age(shop.file("bill"), shop.file("local"))
+    [request] = tick("arrivals").run_requests
+    run = instance.add_run(dg.DagsterRun(JOB, status=status, tags={"dagster/run_key": request.run_key}))
+    assert tick("arrivals").run_requests[0].run_key == request.run_key
+    monkeypatch.setattr("sensors.arrivals.ABANDONED_AFTER", timedelta(seconds=-5))
+    with Run.start(shop.workspace, f"dagster {run.run_id}", lambda: utc_now() + timedelta(hours=1)):
+        assert tick("arrivals").run_requests[0].run_key == request.run_key
+    dead = instance.add_run(dg.DagsterRun(JOB, status=status, tags=run.tags))
+    assert tick("arrivals").run_requests[0].run_key != request.run_key
+    assert instance.get_run_by_id(dead.run_id).is_failure
 
 
 def test_settings_that_change_back_are_requested_again(shop, tick, launch):
