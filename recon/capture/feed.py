@@ -1,14 +1,11 @@
-"""A source as one scope reads it. Nothing here opens a file."""
+"""A source as one scope reads it. Nothing here opens a file, and naming one loads no Polars."""
 
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
-from typing import NamedTuple
-
-import polars as pl
+from typing import TYPE_CHECKING, NamedTuple
 
 from recon import formats
-from recon.formats.contract import Expected
 from recon.model.api import HttpSource
 from recon.model.day import dates
 from recon.model.digest import digest
@@ -18,6 +15,11 @@ from recon.model.scope import Scope, Source
 from recon.model.source import FileSource
 from recon.model.window import Window
 from recon.store.workspace import Workspace
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from recon.formats.contract import Expected
 
 # Raise this when the same bytes and settings would give other entries or another verdict.
 READER_VERSION = 2
@@ -35,7 +37,7 @@ class Among(NamedTuple):
     def has(self, value: str) -> bool:
         return (value in self.values) != self.is_inverted
 
-    def test(self, column: pl.Expr) -> pl.Expr:
+    def test(self, column: "pl.Expr") -> "pl.Expr":
         return column.is_in(self.values) != self.is_inverted
 
 
@@ -46,7 +48,9 @@ class Claim(NamedTuple):
     sub_accounts: Among
 
     @property
-    def rows(self) -> pl.Expr:
+    def rows(self) -> "pl.Expr":
+        import polars as pl
+
         in_currency = self.currencies.test(pl.col("currency").cast(pl.String))
         return in_currency & self.sub_accounts.test(pl.col("sub_account").fill_null(""))
 
@@ -121,7 +125,9 @@ class Feed:
     def window(self, day: date) -> Window:
         return Window(day, self.scope.timezone)
 
-    def expected(self, day: date | None) -> Expected:
+    def expected(self, day: date | None) -> "Expected":
+        from recon.formats.contract import Expected
+
         account = self.sub_account or self.scope.account
         return Expected(
             day, account, self._default_currency, self.scope.timezone, self.source, bool(self.platform)

@@ -41,6 +41,11 @@ class SftpFolder:
         with self._client(folder) as client:
             return sorted(_walk(client, folder, prefix, depth), key=lambda file: file.path)
 
+    def has_folder(self, folder: str) -> bool:
+        with self._client(folder) as client, suppress(FileNotFoundError):
+            return stat.S_ISDIR(client.stat(_on_server(folder)).st_mode or 0)
+        return False
+
     def download(self, file: Listed, target: Path) -> None:
         with target.open("wb") as copy:
             copy.writelines(self._blocks(file))

@@ -1,6 +1,5 @@
 """Capture one source for one date: decide whether to read it, and what its failures mean."""
 
-import logging
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -21,8 +20,6 @@ from recon.store.run import Lease, Run
 
 # One sub-merchant's source may fail alone. When this many do in a row, their server is down.
 SILENT_SOURCES = 3
-
-log = logging.getLogger("recon")
 
 
 def has_read(feed: Feed, snapshot: Snapshot | None, stamps: tuple[str, ...]) -> bool:
@@ -134,8 +131,7 @@ class Capture:
         if not latest or not (latest.files or latest.verdict == "complete"):
             return None
         if self.feed.is_live or isinstance(error, UnreachableError | RefusedError):
-            place = f"{self.feed.scope.key} {self.day} {self.feed.side}"
-            log.warning("%s could not be read again, so its last capture stands: %s", place, error)
+            latest = latest.but(failure=str(error))
         return self._asked(latest)
 
     def _reread(self, previous: Snapshot | None, error: Exception) -> Snapshot | None:

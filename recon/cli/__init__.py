@@ -8,12 +8,9 @@ from io import TextIOWrapper
 import click
 
 from recon.cli import dagster, desk, looking, running, setting_up, tickets
-from recon.cli.options import workspace_option
+from recon.cli.options import EXIT_FAILURE, EXIT_USAGE, workspace_option
 from recon.model.errors import ReconError, UsageError
 
-# 1 and 3 are what `run` says about the days, so a failure must not use them.
-EXIT_USAGE = 2
-EXIT_FAILURE = 4
 EXIT_INTERRUPTED = 130
 
 

@@ -1,6 +1,6 @@
 """`recon status`, `trace` and `sql`."""
 
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 
 import click
 
@@ -27,22 +27,25 @@ def status(
     from recon.cli.days import print_days
     from recon.cli.output import note
     from recon.model.day import Day
+    from recon.pipeline.failures import failing_sources
     from recon.store.control import Control
 
     workspace, asked = options.open_workspace(), options.date_range(only, first, last)
     control, days = Control(workspace.var), []
-    for scope in workspace.select(scopes):
+    for scope in workspace.matching(scopes):
         stored = control.days([scope.key], *asked) if asked else control.latest_days(scope.key, STATUS_DAYS)
         by_date = {day.business_date: day for day in stored}
-        # A day that was skipped must not look like no day at all.
-        span = asked or (stored and (stored[0].business_date, stored[-1].business_date))
-        for day in scope.dates(*span)[0 if asked else -STATUS_DAYS :] if span else ():
+        # A day that was skipped, or a scope that has never run, must not look like none at all.
+        due = scope.start, max(scope.start, scope.date_at(datetime.now(UTC)) - timedelta(1))
+        known = [on for on in by_date if scope.has(on)]
+        span = asked or ((known[0], known[-1]) if known else due)
+        for day in scope.dates(*span)[0 if asked else -STATUS_DAYS :]:
             days.append(
                 by_date.get(day) or Day(scope=scope.key, business_date=day, reason="it has not been run")
             )
-    if not days:
+    if not control.generations():
         note("No day has been run yet. Start with: recon run --date DATE")
-    print_days(days, as_json=as_json)
+    print_days(days, as_json=as_json, failing=list(failing_sources(workspace, control, days)))
 
 
 @click.command()

@@ -14,6 +14,9 @@ if TYPE_CHECKING:
 MAX_DAYS = 3660
 EXIT_DIFFERENCES = 1
 EXIT_NOT_COMPLETE = 3
+# 1 and 3 are what `run` says about the days, so a failure must not use them.
+EXIT_USAGE = 2
+EXIT_FAILURE = 4
 
 Command = Callable[..., Any]
 
@@ -48,7 +51,11 @@ def day_options(command: Command) -> Command:
     day = click.DateTime(["%Y-%m-%d", "%Y%m%d"])
     for option in (
         click.option(
-            "--scope", "scopes", multiple=True, metavar="M/C/CUR", help="Only this scope; may be repeated."
+            "--scope",
+            "scopes",
+            multiple=True,
+            metavar="M/C/CUR",
+            help="Only this scope, or a glob such as 'shop00*/*/*'; may be repeated.",
         ),
         click.option("--to", "last", type=day, metavar="DATE", help="The last day of a range."),
         click.option("--from", "first", type=day, metavar="DATE", help="The first day of a range."),

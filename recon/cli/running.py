@@ -1,10 +1,18 @@
 """`recon run`."""
 
-from datetime import datetime
+from collections.abc import Mapping
+from datetime import date, datetime, timedelta
+from typing import TYPE_CHECKING
 
 import click
 
 from recon.cli import options
+from recon.model.errors import ReconError, UsageError
+
+if TYPE_CHECKING:
+    from recon.model.day import Day
+    from recon.pipeline.reconcile import Work
+    from recon.store.control import Control
 
 SHOWN_DIFFERENCES = 20
 
@@ -31,14 +39,14 @@ def run(
     3 when a day is waiting or incomplete, 2 on a wrong call, and 4 when the run itself failed.
     """
     from recon.cli import days as shown
-    from recon.cli.output import progress_bars
-    from recon.pipeline.reconcile import reconcile
+    from recon.cli.output import note, progress_bars, say
+    from recon.pipeline.reconcile import attempt
     from recon.store.run import Run
 
     if not (asked := options.date_range(only, first, last)):
         raise click.UsageError("give either --date, or both --from and --to")
     workspace = options.open_workspace()
-    selected = workspace.select(scopes)
+    selected = workspace.matching(scopes)
     work = [(scope, scope.dates(*asked)) for scope in selected]
     if not any(own for _, own in work):
         first_start = min(scope.start for scope in selected)
@@ -46,10 +54,40 @@ def run(
             raise click.UsageError(f"{asked[1]} is before the first `start` in recon.toml, {first_start}")
         raise click.UsageError("those days are outside each scope's `start` and `end` in recon.toml")
     with Run.start(workspace, options.started_by()) as started, progress_bars() as progress:
-        days = reconcile(started, work, rematch=rematch, progress=progress)
-    shown.print_days(days, as_json=as_json)
+        earlier = _within_reach(started.control, work)
+        days, failures = attempt(started, work, rematch=rematch, progress=progress)
+    if days:
+        shown.print_days(days, as_json=as_json, earlier=earlier)
     if not as_json:
         shown.print_differences(started.control, days, SHOWN_DIFFERENCES)
+    later = _within_reach(started.control, work).values()
+    neighbours = (day for day in later if not asked[0] <= day.business_date <= asked[1])
+    shown.print_capped(list(shown.news_of_neighbours(neighbours, earlier)), note if as_json else say)
+    if failures:
+        return _report(failures)
     if any(day.status != "matched" for day in days):
         return options.EXIT_NOT_COMPLETE
     return options.EXIT_DIFFERENCES if any(day.result and day.result.figures.confirmed for day in days) else 0
+
+
+def _within_reach(control: "Control", work: "Work") -> dict[tuple[str, date], "Day"]:
+    """The stored days that clearing these could change."""
+    found = {}
+    for scope, dates in work:
+        reach = timedelta(scope.lookback_days)
+        for day in control.days([scope.key], dates[0] - reach, dates[-1] + reach) if dates else ():
+            found[day.scope, day.business_date] = day
+    return found
+
+
+def _report(failures: Mapping[str, Exception]) -> int:
+    from recon.cli.days import by_message, print_capped
+    from recon.cli.output import note
+
+    messages = by_message((scope, str(failure)) for scope, failure in failures.items())
+    print_capped([f"recon: {message}" for message in messages], note)
+    for failure in failures.values():
+        if not isinstance(failure, ReconError | OSError):
+            raise failure  # A fault of Recon's own needs its traceback.
+    is_usage = all(isinstance(failure, UsageError) for failure in failures.values())
+    return options.EXIT_USAGE if is_usage else options.EXIT_FAILURE

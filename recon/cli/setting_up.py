@@ -70,20 +70,31 @@ def doctor(*, as_json: bool) -> int:
 @click.option("--format", "format_name", metavar="NAME", help="[default: recognised from the header]")
 @click.option("--currency", help="For a table that has no currency column.")
 @click.option("--encoding", help="[default: recognised]")
+@click.option("--password-env", metavar="VARIABLE", help="The variable that holds a workbook's password.")
 @options.json_option
 def inspect(
-    *, file: Path, format_name: str | None, currency: str | None, encoding: str | None, as_json: bool
+    *,
+    file: Path,
+    format_name: str | None,
+    currency: str | None,
+    encoding: str | None,
+    password_env: str | None,
+    as_json: bool,
 ) -> int:
     """Read one file, with no workspace. Exits 3 if it is not complete."""
     from recon.cli.output import money, print_json, print_table, progress_bars, say
     from recon.formats.contract import Expected
     from recon.model.dialect import Dialect, known_encoding
     from recon.model.money import known_currency
+    from recon.model.settings import variable
     from recon.pipeline.inspection import inspect_file
 
     try:
         format_name = format_name and formats.check_name(format_name)
-        dialect = Dialect(encoding=encoding and known_encoding(encoding))
+        dialect = Dialect(
+            encoding=encoding and known_encoding(encoding),
+            password_env=password_env and variable(password_env),
+        )
         expected = Expected(currency=currency and known_currency(currency), dialect=dialect)
     except ValueError as error:
         raise UsageError(str(error)) from None

@@ -84,6 +84,8 @@ class Snapshot(Record):
     """When a live source gave these rows."""
     asked_at: datetime | None = None
     """When a remote source was last asked, whatever it answered."""
+    failure: str | None = None
+    """Why that asking failed, so that this earlier capture stands."""
 
     def refused(self, error: NotArrivedError | IncompleteError) -> Self:
         return self.but(

@@ -16,7 +16,7 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, defer_build=True)
 
 
-def _variable(name: str) -> str:
+def variable(name: str) -> str:
     # The message must not repeat the value, which may be the secret itself.
     if not name.isidentifier() or not name.isupper():
         raise ValueError("must name an environment variable in capitals, and not hold the secret")
@@ -30,13 +30,13 @@ def _duration(value: object) -> object:
 
 _Listed = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 
-Variable = Annotated[str, AfterValidator(_variable)]
+Variable = Annotated[str, AfterValidator(variable)]
 Variables = Annotated[tuple[Variable, ...], _Listed]
 OneOrMore = Annotated[tuple[str, ...], _Listed, Field(min_length=1)]
 Duration = Annotated[timedelta, Field(ge=timedelta(0), le=timedelta(3660)), BeforeValidator(_duration)]
 
 
-def secret(variable: str) -> str:
-    if value := os.environ.get(variable, "").strip():
+def secret(name: str) -> str:
+    if value := os.environ.get(name, "").strip():
         return value
-    raise UsageError(f"recon.toml names the environment variable {variable}, which is not set")
+    raise UsageError(f"recon.toml names the environment variable {name}, which is not set")

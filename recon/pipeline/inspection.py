@@ -1,8 +1,11 @@
 """Read files as a run would, and store nothing."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+import polars as pl
 
 from recon import formats
 from recon.capture.delivery import Arrival, Delivery
@@ -42,7 +45,12 @@ def inspect_file(path: Path, format_name: str | None, expected: Expected) -> Ins
         return inspect_delivery(Delivery(files=(Arrival(name, path),)), format_name, expected)
 
 
-def inspect_delivery(delivery: Delivery, format_name: str, expected: Expected) -> Inspection:
+def inspect_delivery(
+    delivery: Delivery,
+    format_name: str,
+    expected: Expected,
+    observe: Callable[[pl.DataFrame], None] = lambda _: None,
+) -> Inspection:
     tally = Tally()
     with TemporaryDirectory() as scratch:
         try:
@@ -55,6 +63,7 @@ def inspect_delivery(delivery: Delivery, format_name: str, expected: Expected) -
             )
             for batch in reading.batches():
                 tally.add(batch)
+                observe(batch)
         except (IncompleteError, NotArrivedError) as error:
             return Inspection(format_name, str(error), tally.totals())
         return Inspection(format_name, None, tally.totals(), reading.notes())

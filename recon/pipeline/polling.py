@@ -96,7 +96,7 @@ class _Asking:
                 log.exception("polling %s failed", self.feed.scope.key)
             failures = self.poll.failures + 1
             resume_at = self.clock() + _wait(failures, LONGEST_WAIT)
-            after = Poll(failures=failures, failure=str(error), resume_at=resume_at)
+            after = Poll(failures=failures, failure=str(error), failed_at=self.clock(), resume_at=resume_at)
         notes.save_poll(self.control, self.feed.key, after.but(answers=answers))
 
     def _answer(self, transport: Transport, day: date, now: datetime) -> Answer:

@@ -18,7 +18,17 @@ Work = Sequence[tuple[Scope, Sequence[date]]]
 
 def reconcile(run: Run, work: Work, *, rematch: bool = False, progress: Progress = silent) -> list[Day]:
     """A scope that fails does not stop the others. Its error is raised when they are done."""
-    failures, viewed_at = [], time.monotonic()
+    days, failures = attempt(run, work, rematch=rematch, progress=progress)
+    if failures:
+        raise next(iter(failures.values()))
+    return days
+
+
+def attempt(
+    run: Run, work: Work, *, rematch: bool, progress: Progress
+) -> tuple[list[Day], dict[str, Exception]]:
+    """The days of the scopes that ran, and the errors of the others."""
+    failures, viewed_at = {}, time.monotonic()
     with progress("days", sum(len(dates) for _, dates in work)) as advance:
         for scope, dates in _with_unfinished(run, work):
             try:
@@ -30,11 +40,10 @@ def reconcile(run: Run, work: Work, *, rematch: bool = False, progress: Progress
                         views.refresh(run.control)
                         viewed_at = time.monotonic()
             except Exception as failure:
-                failures.append(failure)
+                failures[scope.key] = failure
     views.refresh(run.control)
-    if failures:
-        raise failures[0]
-    return [run.control.day(scope.key, business_date) for scope, dates in work for business_date in dates]
+    done = [(scope, dates) for scope, dates in work if scope.key not in failures]
+    return [run.control.day(scope.key, on) for scope, dates in done for on in dates], failures
 
 
 def _with_unfinished(run: Run, work: Work) -> Work:

@@ -40,6 +40,8 @@ def read(root: Path) -> tuple[Alerts, list[tuple[Scope, Platform | None]]]:
         raise UsageError(
             f"{config}: unknown key {next(iter(document))}; settings belong under [[scope]] or [alerts]"
         )
+    if isinstance(blocks, dict):
+        raise UsageError(f"{config}: begin each scope with [[scope]], in double brackets, and not [scope]")
     if not blocks or not isinstance(blocks, list) or not all(isinstance(b, dict) for b in blocks):
         raise UsageError(f"{config}: there is no [[scope]] block")
     scopes: list[tuple[Scope, Platform | None]] = []

@@ -27,6 +27,7 @@ class Poll(Record):
     answers: dict[date, Answer] = {}
     failures: int = 0
     failure: str | None = None
+    failed_at: datetime | None = None
     resume_at: datetime | None = None
 
 

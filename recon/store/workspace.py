@@ -1,5 +1,6 @@
 """A workspace is a folder with `recon.toml`, and Recon's data in `var/` beside it."""
 
+import fnmatch
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -56,6 +57,9 @@ class Workspace:
             if key not in self.scopes:
                 raise UsageError(f"there is no scope {key}; {CONFIG} has {some_of(self.scopes)}")
         return [self.scopes[key] for key in dict.fromkeys(keys or self.scopes)]
+
+    def matching(self, globs: Sequence[str]) -> list[Scope]:
+        return self.select([key for glob in globs for key in fnmatch.filter(self.scopes, glob) or [glob]])
 
     def sharing(self, scope: Scope, side: Side) -> list[Scope]:
         """The merchant's currencies that read this same source, in the order of recon.toml."""

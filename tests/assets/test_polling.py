@@ -1,6 +1,8 @@
 """What the sensor asks of remote sources, and which days it then requests."""
 
 import os
+import subprocess
+import sys
 from datetime import timedelta
 
 import pytest
@@ -114,6 +116,21 @@ def test_a_failing_source_is_reported_and_left_alone_for_a_while(sensor, wechat)
     wechat.mchid = "another"
     assert (sensor.tick(), sensor.tick(seconds=30), len(wechat.requests)) == ({}, {}, 1)
     assert "SIGN_ERROR" in "".join(poll.failure for poll in sensor.polls.values())
+
+
+def test_status_shows_a_failing_source_without_polars_until_a_run_has_read_it(shop, sensor, wechat):
+    def status():
+        program = (
+            "import sys; from recon.cli import main; main(['status']); assert 'polars' not in sys.modules"
+        )
+        return subprocess.check_output([sys.executable, "-c", program], text=True, cwd=shop.root)
+
+    mchid, wechat.mchid = wechat.mchid, "another"
+    sensor.tick()
+    assert "acme/wechat/CNY: the sensor finds the bill source failing" in status()
+    wechat.mchid = mchid
+    sensor.run(1)
+    assert "failing" not in status()
 
 
 def test_a_new_batch_makes_its_day_and_the_empty_ones_before_it_due(shop, sensor):

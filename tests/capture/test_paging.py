@@ -182,12 +182,12 @@ def test_a_late_row_makes_a_new_version_and_the_same_rows_do_not(shop, api):
     assert shop.sql("select version, side, change, order_id from changes") == [(2, "bill", "added", "LATE")]
 
 
-def test_a_day_that_cannot_be_read_again_stands_and_says_so(shop, api, caplog):
+def test_a_day_that_cannot_be_read_again_stands_and_says_so(shop, api, recon):
     shop.run()
     api.misbehave(500, at=11, times=100)
     shop.run()
     assert is_whole(shop)
-    assert "could not be read again" in caplog.text
+    assert "could not be read again" in recon("status", "--workspace", shop.root)[1]
 
 
 def test_a_day_is_not_asked_for_before_it_is_over(shop, api):

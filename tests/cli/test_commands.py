@@ -1,9 +1,11 @@
+import re
 import subprocess
 import sys
 
 import pytest
 
 from recon.pipeline import stages
+from tests.formats.test_workbook import locked_book
 from tests.shop import SCOPE, day, pay, refund, wechat_bill
 
 A = pay("A")
@@ -67,6 +69,96 @@ def test_status_shows_a_day_that_was_skipped(shop, recon):
     shop.reconcile([A], [A], on=1)
     shop.reconcile([], [], on=3)
     assert "2026-12-02 is waiting: it has not been run" in recon("status")[1]
+
+
+def test_status_shows_a_scope_that_has_never_run(recon):
+    assert "is waiting: it has not been run" in recon("status")[1]
+
+
+def test_many_scopes_are_summed_by_date_and_each_reason_is_said_once(shop, recon):
+    merchants = ", ".join(f'{{ merchant = "shop{n:02}", sub_account = "{n}" }}' for n in range(12))
+    shop.configure(merchant=f"merchants = [{merchants}]")
+    for side, amount in (("bill", 10), ("local", 9)):
+        shop.file(side).write_text(f"order_id,amount,sub_account\nA,{amount},3\nB,5,4\n")
+    days = "--from", day(1), "--to", day(2)
+    for out in (recon("run", *days)[1], recon("status")[1]):
+        assert re.search(r"2026-12-01 +CNY +13 matched +2 +15.00 +1 +0 +1\n", out)
+        assert "shop03/wechat/CNY: 1 confirmed difference\n" in out
+        assert "shop00/wechat/CNY and 12 other scopes: 2026-12-02 is waiting" in out
+        assert len(out.splitlines()) < 15
+    assert len(recon("status", "--json")[1]) == 26
+    assert {row["merchant"] for row in recon("status", "--scope", "shop1*/*/*", "--json")[1]} == {
+        "shop10",
+        "shop11",
+    }
+
+
+def test_a_scope_that_cannot_run_is_named_and_hides_no_others_results(shop, recon):
+    good, source = shop.text, {"api": "stripe", "key_env": "NOT_SET_ANYWHERE"}
+    bad = shop.configure(merchant='merchant = "keyless"', bill_source=source).text
+    (shop.root / "recon.toml").write_text(bad + good)
+    shop.deliver(1, [A], [A])
+    code, days, err = recon("run", "--date", day(1), "--json")
+    assert (code, [(row["merchant"], row["status"]) for row in days]) == (2, [("acme", "matched")])
+    assert re.search("keyless/wechat/CNY: .*NOT_SET_ANYWHERE", err)
+
+
+def test_a_run_says_once_what_it_confirmed_on_a_neighbour_and_what_a_version_changed(shop, recon):
+    shop.reconcile([], [A])
+    shop.deliver(2, [], [])
+    news = f"{SCOPE} 2026-12-01 now has 1 confirmed difference"
+    runs = [recon("run", "--date", day(2)) for _ in range(2)]
+    assert [(code, news in out) for code, out, _ in runs] == [(0, True), (0, False)]
+    shop.write("bill", [A])
+    assert ["1 added" in recon("run", "--date", day(1))[1] for _ in range(2)] == [True, False]
+
+
+def test_a_difference_without_an_order_is_shown_by_its_id(shop, recon):
+    shop.deliver(1, [pay("TXN-1", order_id=None)], [pay(None, id="RECORD-2", amount="1")])
+    out = recon("run", "--date", day(1))[1]
+    assert ("TXN-1" in out, "RECORD-2" in out) == (True, True)
+
+
+def test_doctor_counts_a_platforms_unclaimed_rows_and_misses_order_ids(shop, recon):
+    shop.configure(merchant='merchants = [{ merchant = "north", sub_account = "1" }]')
+    shop.file("bill").write_text("channel_txn_id,amount,sub_account\nA,1,1\nB,1,2\nC,1,\n")
+    finding = recon("doctor", "--json")[1][2]
+    assert finding["subject"] == "the platform's wechat/CNY bill"
+    assert "2 that no merchant claims; no row has an order id" in finding["detail"]
+
+
+@pytest.mark.parametrize(("columns", "cause"), [("order_id, amount", "no column id"), ("id, amnt", "amnt")])
+def test_doctor_tries_a_query_whatever_the_watermark(shop, recon, postgres, columns, cause):
+    postgres.sql("create table payments (id text, order_id text, amount numeric, at timestamp)")
+    query = f"select {columns} from payments where at >= :start and at < :end"
+    shop.configure(local_source=postgres.settings | {"query": query, "watermark": "select date '2020-01-01'"})
+    finding = recon("doctor", "--json")[1][3]
+    assert (finding["result"], cause in finding["detail"]) == ("problem", True)
+
+
+def test_doctor_names_a_missing_sftp_folder(shop, recon, sftp):
+    shop.configure(bill_source={"format": "table", "path": f"{sftp.url}/out/{{date}}.csv"} | sftp.settings)
+    assert recon("doctor", "--json")[1][2]["detail"] == f"the folder {sftp.url}/out/ does not exist"
+    sftp.put("out/other.txt", b"")
+    assert recon("doctor", "--json")[1][2]["result"] == "waiting"
+
+
+def test_inspect_opens_a_workbook_with_a_password(tmp_path, recon, monkeypatch):
+    (book := tmp_path / "book.xlsx").write_bytes(locked_book())
+    monkeypatch.setenv("BOOK", "open sesame")
+    assert "--password-env" in recon("inspect", book, "--currency", "CNY")[1]
+    assert recon("inspect", book, "--currency", "CNY", "--password-env", "BOOK", "--json")[1]["rows"] == 1
+
+
+@pytest.mark.parametrize("text", ['{"id": "A", "amt": 1}\n', "id,amt\nA,1\n"])
+def test_a_misspelt_column_is_named_even_when_it_hides_the_header(shop, text):
+    shop.configure(bill='columns.amount = "amnt"').file("bill").write_text(text)
+    assert 'columns.amount = "amnt"' in shop.run()[0].reason
+
+
+def test_a_scope_in_single_brackets_gets_a_hint(shop, recon):
+    (shop.root / "recon.toml").write_text(shop.text.replace("[[scope]]", "[scope]"))
+    assert "double brackets" in recon("status")[2]
 
 
 def test_rematch_needs_no_source(shop, recon):

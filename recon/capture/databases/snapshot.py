@@ -51,6 +51,15 @@ class Snapshot:
             raise RefusedError("watermark must give one time, as in SELECT max(paid_at) FROM payments")
         return _instant("".join(rows).strip('"'), self._zone)
 
+    def check_query(self, window: Window) -> None:
+        """What an export or a lookup would refuse, without waiting for the watermark or a leftover."""
+        columns = self._columns(self._bound(self._query, window.start, window.end))
+        name = self._source.columns.get("id", "id")
+        if fold(name) not in (fold(column.name) for column in columns):
+            raise RefusedError(
+                f"query gives no column {name}; select the record's id, or name it with columns.id"
+            )
+
     def export(self, window: Window, target: Path) -> None:
         select = self._bound(self._query, window.start, window.end)
         columns = self._columns(select)

@@ -11,7 +11,7 @@ from recon.formats.readers.delimited import Header, fold
 from recon.model.dialect import Dialect
 from recon.model.errors import IncompleteError
 
-_WANTED = "columns such as order_id and amount (give your own names under `columns`)"
+_WANTED = "columns such as order_id and amount"
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,12 @@ def is_workbook(path: Path) -> bool:
 def open_table(path: Path, dialect: Dialect, known: Collection[str]) -> Table:
     """The table whose header has two or more of the `known` names."""
     folded = set(map(fold, known))
+    mapped = ", ".join(f'columns.{column} = "{name}"' for column, name in dialect.columns.items())
+    wanted = (
+        f"{_WANTED} (recon.toml has {mapped})"
+        if mapped
+        else f"{_WANTED} (give your own names under `columns`)"
+    )
 
     def is_header(header: Header) -> bool:
         return len(folded.intersection(map(fold, header.names))) >= 2
@@ -40,16 +46,16 @@ def open_table(path: Path, dialect: Dialect, known: Collection[str]) -> Table:
     if is_workbook(path):
         from recon.formats.readers import workbook  # Its libraries are slow to load.
 
-        sheet = workbook.find_sheet(path, dialect, is_header, _WANTED)
+        sheet = workbook.find_sheet(path, dialect, is_header, wanted)
         return Table(sheet.header, partial(sheet.read_cells, dialect=dialect))
     if dialect.fixed_width:
         return Table(Header(0, tuple(dialect.fixed_width)), lambda *_: _fixed_width_cells(path, dialect))
     if json_lines.recognises(path):
         header = Header(1, json_lines.field_paths(path, [*known, *dialect.where]))
         if not is_header(header):
-            raise IncompleteError(f"found no {_WANTED}; the JSON has {', '.join(header.names)[:200]}", 1)
+            raise IncompleteError(f"found no {wanted}; the JSON has {', '.join(header.names)[:200]}", 1)
         return Table(header, lambda names, _: json_lines.read_cells(path, [*names], dialect), is_sparse=True)
-    header = delimited.find_header(path, is_header, _WANTED)
+    header = delimited.find_header(path, is_header, wanted)
     return Table(header, lambda *_: delimited.read_cells(path, header, dialect, quoting=True))
 
 

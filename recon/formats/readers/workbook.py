@@ -92,7 +92,7 @@ def _unlocked(path: Path, dialect: Dialect) -> bytes:
             raise IncompleteError(f"{cause}; save it as .xlsx or CSV")
         if not dialect.password_env:
             cause = "the workbook has a password; name the environment variable that holds it"
-            raise IncompleteError(f"{cause} with `password_env`")
+            raise IncompleteError(f"{cause} with `password_env`, or `inspect --password-env`")
         office.load_key(password=secret(dialect.password_env))
         office.decrypt(plain := BytesIO())
     except DecryptionError as error:
