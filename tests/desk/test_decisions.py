@@ -152,3 +152,19 @@ class TestImportedItems:
         take_over("bill", ",O-A,A,10.00\n")
         office.work()
         assert (office.effects, office.action.name, office.action.needs) == ([], "book_payment", 2)
+
+
+@pytest.mark.parametrize("ids", [("D1", "D2"), ("D2", "D1")])
+def test_a_pair_that_has_lapsed_keeps_no_row_from_a_new_one(office, pair, monkeypatch, ids):
+    monkeypatch.setattr(decisions, "_new_id", iter(ids).__next__)
+    for recorded in (RECORDED, RECORDED | {"order_id": "EVENT-005"}):
+        office.deliver([BILLED], [recorded])
+        pair(*office.tickets(categories=["missing_local"]), "L1")
+        assert office.shop.open() == []
+
+
+def test_a_write_off_lapses_when_its_record_moves_to_another_order(office, write_off):
+    office.deliver([BILLED], [BILLED | {"amount": "9.99"}])
+    write_off()
+    office.deliver([BILLED], [BILLED | {"amount": "9.99", "order_id": "ANOTHER"}])
+    assert office.shop.open() == ["amount_mismatch"]

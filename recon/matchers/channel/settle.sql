@@ -15,25 +15,30 @@ surplus as (
         category = 'duplicate_payment'
         or (category in ('local_closed', 'missing_local') and channel_txn_id in (select channel_txn_id from refunds))
     )
+),
+made_up as (
+    select decision_id, s.business_date, s.case_no
+    from (
+        select decision_id, paid_for, channel_amount, row_number() over (partition by paid_for, channel_amount order by decision_id) as place
+        from refunds semi join billed_refunds using (decision_id)
+    )
+    left join surplus s using (paid_for, channel_amount, place)
 )
 select o.business_date, o.case_no, 'written_off' as ending
 from open o
 semi join decisions d on d.type = 'write_off' and d.difference_id = o.difference_id
-    and (d.category, d.channel_amount, d.local_amount, d.channel_fee, d.local_fee)
-        is not distinct from (o.category, o.channel_amount, o.local_amount, o.channel_fee, o.local_fee)
+    and (d.business_date, d.category, d.order_id, d.local_order_id, d.channel_amount, d.local_amount, d.channel_fee, d.local_fee)
+        is not distinct from (o.business_date, o.category, o.order_id, o.local_order_id, o.channel_amount, o.local_amount, o.channel_fee, o.local_fee)
 union all
-select business_date, case_no, 'refunded'
-from surplus
-semi join (
-    select paid_for, channel_amount, row_number() over (partition by paid_for, channel_amount) as place
-    from refunds semi join billed_refunds using (decision_id)
-) using (paid_for, channel_amount, place)
+select business_date, case_no, 'refunded' from made_up where case_no is not null
 union all (
     select distinct o.business_date, o.case_no, 'own_refund'
     from open o
     join (from refunds unpivot (text for name in (refund_id, refund_txn_id))) r
         on r.text in (o.refund_id, o.channel_txn_id) and o.channel_amount = -r.channel_amount
     where o.kind = 'refund' and o.category = 'missing_local'
+        -- If the payment has been booked after all, the books lack this refund like any other.
+        and decision_id not in (select decision_id from made_up where case_no is null)
     qualify row_number() over (partition by decision_id order by o.business_date, o.difference_id) = 1
 );
 

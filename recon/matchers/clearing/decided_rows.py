@@ -17,19 +17,24 @@ Found = dict[tuple[date, Side], Rows]
 
 _MEMBER = dict.fromkeys(Member.model_fields, pl.String) | {"business_date": pl.Date, "amount": pl.Int64}
 _AMOUNTS = ("channel_amount", "local_amount", "channel_fee", "local_fee")
-_DECISION = dict.fromkeys(
-    (
-        "decision_id",
-        "type",
-        "difference_id",
-        "category",
-        "order_id",
-        "channel_txn_id",
-        "refund_id",
-        "refund_txn_id",
-    ),
-    pl.String,
-) | dict.fromkeys(_AMOUNTS, pl.Int64)
+_DECISION = (
+    dict.fromkeys(
+        (
+            "decision_id",
+            "type",
+            "difference_id",
+            "category",
+            "order_id",
+            "local_order_id",
+            "channel_txn_id",
+            "refund_id",
+            "refund_txn_id",
+        ),
+        pl.String,
+    )
+    | dict.fromkeys(_AMOUNTS, pl.Int64)
+    | {"business_date": pl.Date}
+)
 
 
 class Decided:
