@@ -40,6 +40,7 @@ def opened() -> Iterator["Desk"]:
 @contextmanager
 def deciding() -> Iterator[tuple["Desk", "User"]]:
     """For a decision, whose effect on the differences is worked out before the command ends."""
+    from recon.cli.output import note
     from recon.desk import users
     from recon.pipeline.work import catch_up
 
@@ -47,7 +48,8 @@ def deciding() -> Iterator[tuple["Desk", "User"]]:
         raise NotAllowedError("set RECON_TOKEN to your token; `recon users add NAME --role R` makes one")
     with opened() as desk:
         yield desk, users.authenticate(desk, token)
-        catch_up(desk)
+        for problem in catch_up(desk):
+            note(problem)
 
 
 @click.command()

@@ -7,7 +7,7 @@ from datetime import timedelta
 from recon.desk import outcomes, plans, steps, tickets
 from recon.desk.desk import Desk
 from recon.desk.orders import Order, Orders
-from recon.model.action import IN_FLIGHT, UNFINISHED, Action
+from recon.model.action import IN_FLIGHT, UNFINISHED, Action, State
 from recon.model.errors import NotAllowedError
 from recon.model.kinds import ActionName
 from recon.model.oversight import Switch, User
@@ -33,6 +33,10 @@ def request(
                 live = None
             if live and live.state != "proposed":
                 raise NotAllowedError(f"{case.ticket.id} has {live.name}, which is {live.state}")
+            if any(map(steps.is_under_way, case.actions)):
+                raise NotAllowedError(f"{case.ticket.id} has a fix that awaits its proof")
+            if live and not name:
+                case.must_still_propose(live)
             action = live or case.drafted(case.chosen(name), journal)
             requested.append(case.signed(journal, action.but(needs=2), user, why))
         return requested
@@ -47,6 +51,8 @@ def approve(desk: Desk, user: User, names: Sequence[str], why: str) -> list[Acti
                 raise NotAllowedError(f"{case.ticket.id} has no action that waits for approval")
             if user.id in action.signers:
                 raise NotAllowedError(f"{user.id} asked for {action.id}, so someone else must approve it")
+            if action.state == "proposed":
+                case.must_still_propose(action)
             approved.append(case.signed(journal, action, user, why))
         return approved
 
@@ -56,7 +62,7 @@ def undo(desk: Desk, user: User, names: Sequence[str], why: str) -> list[Action]
     cases = _Cases(desk, names)
     with desk.decide(user, "operator", why) as journal:
         requested = []
-        for case in cases.within(journal):
+        for case in cases.within(journal, ("done",)):
             last = max((a for a in case.actions if a.state == "done"), key=lambda a: a.number, default=None)
             if case.live or not last or last.name not in ("book_payment", "create_record"):
                 raise NotAllowedError(f"{case.ticket.id} has no booking that can be undone now")
@@ -87,7 +93,8 @@ def retry(desk: Desk, user: User, names: Sequence[str], why: str) -> list[Action
         for action in _live_actions(journal, names):
             if action.state != "stuck":
                 raise NotAllowedError(f"{action.id} is {action.state}, and not stuck")
-            retried.append(journal.save(action.but(state="sent", tries=0), "retry", why))
+            again = action.but(state="sent", tries=0, overdue_at=journal.now + OVERDUE)
+            retried.append(journal.save(again, "retry", why))
         return retried
 
 
@@ -108,7 +115,15 @@ def choices(desk: Desk, ticket: Ticket) -> tuple[ActionName, ...]:
     return plans.plan(ticket.evidence, scope.currency, Order()).choices if scope and ticket.evidence else ()
 
 
+def _check_action_ids(journal: Journal, names: Sequence[str], states: tuple[State, ...]) -> None:
+    """An action's id stands for just what a person has seen, and never for its ticket's next action."""
+    for action in journal.among(Action, "id", names):
+        if action.state not in states:
+            raise NotAllowedError(": ".join(filter(None, [f"{action.id} is {action.state}", action.note])))
+
+
 def _live_actions(journal: Journal, names: Sequence[str]) -> list[Action]:
+    _check_action_ids(journal, names, UNFINISHED)
     found = tickets.named(journal, names)
     live = {
         a.ticket_id: a
@@ -140,6 +155,13 @@ class _Case:
             raise NotAllowedError(f"for {self.ticket.id}, choose the action {' or '.join(allowed)}")
         return name or allowed[0]
 
+    def must_still_propose(self, action: Action) -> None:
+        """A refund made by someone else ends an overpayment, and leaves the evidence as it was."""
+        if plans.plan(self.evidence, self.ticket.currency, self.order).proposal != action.name:
+            raise NotAllowedError(
+                f"Recon no longer proposes {action.name} for {self.ticket.id}; request it with --action"
+            )
+
     def drafted(self, name: ActionName, journal: Journal) -> Action:
         rules = plans.rules_version(self.desk.scope(self.ticket.scope))
         return plans.drafted(self.ticket, self.evidence, name, rules, len(self.actions) + 1, journal.now)
@@ -165,13 +187,9 @@ class _Cases:
     """Tickets with their orders. The lake is read before the transaction begins."""
 
     def __init__(self, desk: Desk, names: Sequence[str]) -> None:
-        self._desk = desk
+        self._desk, self._names = desk, names
         with desk.reading() as reader:
             self._seen = tickets.named(reader, names)
-            # An action's id stands for just what its signer has seen.
-            for action in reader.among(Action, "id", names):
-                if action.state not in UNFINISHED and action.state != "done":
-                    raise NotAllowedError(f"{action.id} is {action.state}: {action.note}")
         self._orders = {
             key: Orders(
                 desk, desk.scope(key), [t.evidence for t in self._seen if t.scope == key and t.evidence]
@@ -179,7 +197,9 @@ class _Cases:
             for key in {ticket.scope for ticket in self._seen}
         }
 
-    def within(self, journal: Journal) -> list[_Case]:
+    def within(self, journal: Journal, states: tuple[State, ...] = UNFINISHED) -> list[_Case]:
+        """An action that is named by its id must be in one of `states`."""
+        _check_action_ids(journal, self._names, states)
         cases = []
         for seen in self._seen:
             ticket = journal.again(seen)

@@ -46,6 +46,8 @@ class Clearance:
         ticket = reader.get(Ticket, action.ticket_id)
         if action.rules != self._rules:
             return "the rules have changed"
+        if not action.signers and not (self._scope.actions and action.name in self._scope.actions.automatic):
+            return "it is no longer automatic"
         if not action.undoes and not (
             ticket and ticket.state in ("confirmed", "processing") and not ticket.is_pending
         ):

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from recon.desk import plans, steps
+from recon.desk import outcomes, plans, steps
 from recon.desk.desk import Desk
 from recon.desk.orders import Order, Orders
 from recon.model.action import UNFINISHED, UNSENT, Action
@@ -15,6 +15,7 @@ from recon.model.day import Day
 from recon.model.decision import Decision
 from recon.model.digest import digest
 from recon.model.kinds import ONE_SIDED
+from recon.model.oversight import AlertType
 from recon.model.scope import Scope
 from recon.model.ticket import Evidence, Ticket
 from recon.store import parquet, rows
@@ -25,6 +26,10 @@ _COLUMNS = ["difference_id", "state", "superseded_by", *Evidence.model_fields]
 _REOPENED = dict.fromkeys(("closed_at", "root_cause", "settled_by", "resolution"))
 
 
+def _is_over(action: Action) -> bool:
+    return action.state not in UNFINISHED and not action.awaits_proof
+
+
 class Differences:
     """Making one reads the lake, so that the transaction that records it stays short."""
 
@@ -32,9 +37,7 @@ class Differences:
         self._desk, self._scope, self._days = desk, scope, days
         self._rules = plans.rules_version(scope)
         with desk.reading() as reader:
-            self._tickets = [
-                t for t in reader.among(Ticket, "business_date", days, scope=scope.key) if t.evidence
-            ]
+            self._tickets = [t for t in steps.on_the_days(reader, scope.key, days) if t.evidence]
         cases = self._cases(flooded)
         self._heirs = {case["difference_id"]: case["superseded_by"] for case in cases}
         self._open = [
@@ -116,6 +119,9 @@ class Differences:
         # That a confirmed difference is in doubt again is news too.
         is_new = not (ticket.is_open and is_same) or (is_pending and not ticket.is_pending)
         if not is_new and ticket.is_pending == is_pending:
+            if not self._days[evidence.business_date].dirty and all(map(_is_over, actions)):
+                # Its refund is on a bill, and has not settled what the difference has become.
+                steps.hand_back(journal, self._scope, ticket, "its fix has left a difference")
             return ticket
         if is_new:
             why = f"version {evidence.version} of {evidence.business_date}"
@@ -127,14 +133,20 @@ class Differences:
                 decision_id=None,
                 channel_says=None,
             )
+            if ticket.due_at and journal.now + self._scope.sla_of(ticket.category) < ticket.due_at:
+                ticket = steps.with_clock_started(journal, ticket, self._scope)
             journal.save(ticket, "evidence", why if ticket.is_open else f"it is back in {why}")
             steps.withdraw_unsent(journal, actions, "the evidence has changed")
+            outcomes.doubt_refunds(journal, actions)
         return self._placed(journal, ticket.but(is_pending=is_pending), actions, is_new)
 
     def _placed(self, journal: Journal, ticket: Ticket, actions: list[Action], is_new: bool) -> Ticket:
         """In the state that its difference now calls for."""
-        is_busy = ticket.state == "processing" and any(map(steps.is_under_way, actions))
-        if is_busy or (ticket.state == "false_alarm" and not is_new):
+        stays_dismissed = ticket.state == "false_alarm" and not is_new
+        if not (ticket.is_pending or stays_dismissed):
+            type_: AlertType = "shortage" if ticket.but(state="confirmed").is_shortage else "difference"
+            steps.alert(journal, type_, ticket, ticket.evidence_version)
+        if stays_dismissed or (ticket.state == "processing" and any(map(steps.is_under_way, actions))):
             return journal.save(ticket, "evidence", "pending" if ticket.is_pending else "confirmed")
         if ticket.state == "processing":
             ticket = steps.move(journal, ticket, "confirmed", "its approval is void")
@@ -148,9 +160,6 @@ class Differences:
         if ticket.state != "confirmed":
             ticket = steps.with_clock_started(journal, ticket.but(**_REOPENED), self._scope)
             ticket = steps.move(journal, ticket, "confirmed", "no other day can explain it")
-        steps.alert(
-            journal, "shortage" if ticket.is_shortage else "difference", ticket, ticket.evidence_version
-        )
         return ticket
 
     def _propose(self, journal: Journal, ticket: Ticket, actions: list[Action], evidence: Evidence) -> None:
@@ -162,9 +171,7 @@ class Differences:
                 steps.end(journal, action, "void", "the rules have changed")
         ticket, current = journal.again(ticket), [journal.again(action) for action in actions]
         if ticket.state != "confirmed" or any(
-            a.state in UNFINISHED
-            or a.awaits_proof
-            or (a.evidence_version, a.rules) == (ticket.evidence_version, self._rules)
+            not _is_over(a) or (a.evidence_version, a.rules) == (ticket.evidence_version, self._rules)
             for a in current
         ):
             return

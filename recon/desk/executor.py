@@ -10,7 +10,7 @@ from datetime import timedelta
 
 from recon.channels.merchant import Endpoint
 from recon.channels.payments import Outcome
-from recon.desk import outcomes, steps
+from recon.desk import outcomes, plans, steps
 from recon.desk.approvals import OVERDUE, is_paused
 from recon.desk.clearance import Clearance, OvertakenError
 from recon.desk.desk import Desk
@@ -19,6 +19,7 @@ from recon.desk.parties import Parties
 from recon.desk.recheck import Recheck
 from recon.model.action import IN_FLIGHT, Action
 from recon.model.desk_settings import Actions
+from recon.model.digest import digest
 from recon.model.errors import RefusedError, UnreachableError
 from recon.model.scope import Scope
 from recon.store.journal import Reader
@@ -54,8 +55,9 @@ def _due(desk: Desk, scope: Scope, settings: Actions) -> list[Action]:
             is_enabled = actions.c.name.in_(names) & actions.c.may_be_automatic
             proposed = reader.find(Action, is_enabled, scope=scope.key, state="proposed") if names else []
             due += [action for action in proposed if scope.is_live(action.business_date)]
-    # Those that have failed before go last, so that they cannot keep the others waiting.
-    return sorted(due, key=lambda action: (action.note is not None, action.business_date, action.id))
+    # Those that have failed before go last, in a new order each cycle, so that none keeps another waiting.
+    now = desk.now
+    return sorted(due, key=lambda a: (digest(a.id, now) if a.note else "", a.business_date, a.id))
 
 
 def _others(reader: Reader, action: Action) -> list[Action]:
@@ -107,16 +109,17 @@ class _Executor:
             return None
         if action.state == "stuck" or action.tries >= MAX_TRIES:
             return self._hand_over(action, f"{action.tries} tries came to nothing")
-        order = self._orders.of(action.evidence, others)
-        if objection := self._objection(action, Recheck(action, order, *self._parties.facts(action, order))):
+        if objection := self._objection(action, others):
             return self._drop(action, objection)
         sent = self._intend(action, keyed, others)
         return self._record(sent, self._parties.send(sent), is_reply=True) if sent else None
 
-    def _objection(self, action: Action, recheck: Recheck) -> str | None:
+    def _objection(self, action: Action, others: list[Action]) -> str | None:
         with self._desk.reading() as reader:
-            lapse = self._clearance.lapse(reader, action)
-        return lapse or recheck.objection()
+            if lapse := self._clearance.lapse(reader, action):
+                return lapse
+        order = self._orders.of(action.evidence, others)
+        return Recheck(action, order, *self._parties.facts(action, order)).objection()
 
     def _intend(self, action: Action, keyed: Action, others: list[Action]) -> Action | None:
         """The last look at all that the store knows, in the transaction that commits Recon to sending."""
@@ -146,8 +149,9 @@ class _Executor:
             return outcomes.record(self._desk, journal, current, outcome, is_reply=is_reply)
 
     def _drop(self, action: Action, why: str) -> str | None:
-        """A channel never refuses a request for being old, so a refund that was sent may yet arrive."""
-        if action.name == "refund" and action.attempt:
+        # A channel never refuses a request for being old, so a refund that was sent may yet arrive.
+        # And under other rules, the endpoint that was asked may not be the one that got the request.
+        if action.attempt and (action.name == "refund" or action.rules != plans.rules_version(self._scope)):
             return self._hand_over(action, why)
         with self._desk.change(lease=self._lease) as journal:
             if journal.again(action) != action:

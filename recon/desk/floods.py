@@ -82,6 +82,7 @@ def record(journal: Journal, ticket_id: str, flood: Flood, scope: Scope, day: da
         evidence_version=known.evidence_version + 1 if known else 1,
         is_pending=False,
         is_history=not scope.is_live(day),
+        owner=known.owner if known else None,
         opened_at=known.opened_at if known else journal.now,
     )
     why = f"{flood.differences:,} differences in {flood.rows:,} rows"

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import date, datetime
 from uuid import uuid4
 
-from recon.desk import floods, watch
+from recon.desk import floods, intake, watch
 from recon.desk.desk import Desk
 from recon.model.digest import digest
 from recon.model.errors import NotAllowedError, UsageError
@@ -23,11 +23,12 @@ class Reason:
     ticket_id: str | None = None
     amount: int | None = None
     """None holds everything."""
+    evidence_version: int | None = None
     released_until: datetime | None = None
 
     @property
     def key(self) -> str:
-        return f"{self.cause} {self.scope} {self.business_date} {self.ticket_id} {self.amount}"
+        return f"{self.cause} {self.scope} {self.business_date} {self.ticket_id} {self.evidence_version}"
 
 
 @dataclass(frozen=True)
@@ -115,27 +116,39 @@ def announce(desk: Desk) -> None:
 
 def _changed(desk: Desk, reader: Reader) -> list[tuple[Holding, Hold]]:
     told = {hold.id: hold for hold in reader.find(Hold)}
+    # A flood that has just been split, or has ended, may leave shortages that have no tickets yet.
+    unsure = {(s.merchant, s.currency) for s in map(desk.scopes.get, intake.starting_over(reader)) if s}
     changed = []
     for holding in holdings(desk, reader):
         before = told.get(name := f"{holding.merchant}/{holding.currency}") or Hold(id=name)
         after = before.but(holds_all=holding.holds_all, amount=holding.amount or 0)
-        if after != before:
+        if after != before and (holding.merchant, holding.currency) not in unsure:
             changed.append((holding, after.but(number=before.number + 1)))
     return changed
 
 
 def _reasons(desk: Desk, reader: Reader) -> Iterator[Reason]:
+    unsplit = [(ticket, flood) for ticket, flood in floods.open_floods(reader) if not ticket.is_split]
+    # A flood's sums include the shortages that had tickets before it.
+    counted = {(short.scope, ticket.business_date) for ticket, flood in unsplit for short in flood.shortages}
     for ticket in reader.find(Ticket, is_shortage=True):
+        if (ticket.scope, ticket.business_date) in counted:
+            continue
         cause, amount = (
             ("pending shortage", ticket.amount) if ticket.is_pending else ("confirmed shortage", None)
         )
-        yield Reason(cause, ticket.scope, ticket.business_date, ticket.id, amount)
-    for ticket, flood in floods.open_floods(reader):
-        for short in flood.shortages if not ticket.is_split else ():
+        yield Reason(cause, ticket.scope, ticket.business_date, ticket.id, amount, ticket.evidence_version)
+    for ticket, flood in unsplit:
+        for short in flood.shortages:
             if short.scope in desk.scopes and desk.scope(short.scope).is_live(ticket.business_date):
                 cause, amount = ("confirmed", None) if short.confirmed else ("pending", short.pending_amount)
                 yield Reason(
-                    f"{cause} shortages in a flood", short.scope, ticket.business_date, ticket.id, amount
+                    f"{cause} shortages in a flood",
+                    short.scope,
+                    ticket.business_date,
+                    ticket.id,
+                    amount,
+                    ticket.evidence_version,
                 )
     for scope, day in watch.overdue_days(desk, reader):
         yield Reason("unreconciled past its deadline", scope.key, day)

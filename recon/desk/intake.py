@@ -64,6 +64,12 @@ def start_over(reader: Reader, keys: tuple[str, ...]) -> None:
     reader.connection.execute(delete(cursors).where(cursors.c.scope.in_(keys)))
 
 
+def starting_over(reader: Reader) -> set[str]:
+    """The scopes whose tickets have yet to be made."""
+    query = select(scopes.c.scope).where(scopes.c.scope.not_in(select(cursors.c.scope)))
+    return set(reader.connection.scalars(query))
+
+
 def _settings(scope: Scope) -> str:
     return digest(plans.rules_version(scope), scope.live_from, scope.flood_rows, scope.flood_percent)
 

@@ -29,6 +29,8 @@ class Order:
     bills: list[Row] = field(default_factory=list)
     records: list[Row] = field(default_factory=list)
     own_refunds: list[Action] = field(default_factory=list)
+    own_bookings: list[Action] = field(default_factory=list)
+    """The records that Recon has had created, and that nobody has undone."""
 
     @property
     def payments(self) -> list[Row]:
@@ -105,7 +107,12 @@ class Orders:
             for a in actions
             if a.name == "refund" and a.may_have_acted and a.currency == self._scope.currency
         ]
-        return Order(list(bills.values()), list(records.values()), own)
+        # An undo is refused when its record does not stand.
+        undone = {a.undoes for a in actions if a.state in ("done", "refused")}
+        booked = [
+            a for a in actions if (a.name, a.state) == ("create_record", "done") and a.key not in undone
+        ]
+        return Order(list(bills.values()), list(records.values()), own, booked)
 
 
 def _name(row: Row | Evidence) -> tuple[str, str | None]:

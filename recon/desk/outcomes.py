@@ -7,10 +7,9 @@ from recon.channels.payments import Outcome
 from recon.desk import steps
 from recon.desk.desk import Desk
 from recon.model.action import Action
-from recon.model.day import Day
+from recon.model.day import Day, dates
 from recon.model.decision import Decision, Member
 from recon.model.scope import Scope
-from recon.model.ticket import Ticket
 from recon.store import rows
 from recon.store.journal import Journal, Reader
 from recon.store.rows import Row
@@ -76,6 +75,15 @@ def abandon(desk: Desk, journal: Journal, action: Action) -> None:
         _clear_again(desk, journal, action)
 
 
+def doubt_refunds(journal: Journal, actions: list[Action]) -> None:
+    """Their difference is back, so a reissued bill may have moved a refund's row to any day, or lost it."""
+    for action in actions:
+        if action.name == "refund" and action.took:
+            journal.save(action.but(took=None), "in doubt", "the difference is back")
+            decision = _decision_of(journal, action).but(last_date=date.max)
+            journal.save(decision, "in doubt", "the difference is back")
+
+
 def verify(desk: Desk, scope: Scope, waiting: list[Action]) -> None:
     """A fix took if it shows by the time that its own day, and the grace after it, are reconciled."""
     days = desk.control.days([scope.key], min(action.business_date for action in waiting))
@@ -85,7 +93,8 @@ def verify(desk: Desk, scope: Scope, waiting: list[Action]) -> None:
     def is_overdue(action: Action) -> bool:
         made_on = scope.date_at(action.done_at or desk.now)
         kind = "refund" if action.name == "refund" else action.evidence.kind
-        return made_on + timedelta(scope.grace_days_of(kind)) in matched
+        last = made_on + timedelta(scope.grace_days_of(kind))
+        return action.took is None and matched.issuperset(dates(made_on, last))
 
     if not billed and not any(action.undoes or is_overdue(action) for action in waiting):
         return
@@ -101,7 +110,7 @@ def verify(desk: Desk, scope: Scope, waiting: list[Action]) -> None:
             elif is_overdue(action):
                 journal.save(action.but(took=False), "did not take", "later days do not show it")
                 steps.alert(journal, "failed_fix", ticket, action.id)
-                _hand_back(journal, scope, ticket, f"{action.name} did not take")
+                steps.hand_back(journal, scope, ticket, f"{action.name} did not take")
 
 
 def _after_success(journal: Journal, action: Action) -> None:
@@ -125,7 +134,9 @@ def _after_success(journal: Journal, action: Action) -> None:
         if ticket.state == "processing":
             steps.move(journal, ticket.but(escalates_at=ticket.due_at), "confirmed", "its booking was undone")
     elif ticket.is_open:
-        journal.save(ticket.but(escalates_at=None), "fixed", "it closes when a reconciliation shows the fix")
+        if ticket.evidence_version == action.evidence_version:
+            fixed = ticket.but(escalates_at=None)
+            journal.save(fixed, "fixed", "it closes when a reconciliation shows the fix")
     elif action.name != "refund":
         # The books showed the fix before its lost reply was asked for.
         root_cause, settled_by, resolution = steps.credit(action)
@@ -143,11 +154,6 @@ def _clear_again(desk: Desk, journal: Journal, refund: Action) -> None:
 
     later = filter(has_refunds, desk.control.days([refund.scope], refund.business_date))
     desk.run.mark_dirty(journal.connection, refund.scope, [day.business_date for day in later])
-
-
-def _hand_back(journal: Journal, scope: Scope, ticket: Ticket, why: str) -> None:
-    if ticket.state == "processing":
-        steps.move(journal, steps.with_clock_started(journal, ticket, scope), "confirmed", why)
 
 
 def _billed_refunds(desk: Desk, days: list[Day], refunds: list[Action]) -> dict[str, list[Row]]:
@@ -180,22 +186,25 @@ def _billed_refunds(desk: Desk, days: list[Day], refunds: list[Action]) -> dict[
 def _settle_refund(desk: Desk, journal: Journal, action: Action, shown: list[Row]) -> None:
     journal.save(action.but(took=True), "took", f"{shown[0].file}, line {shown[0].line}")
     members = tuple(Member.model_validate(row, from_attributes=True) for row in shown)
-    decision = journal.get(Decision, _decision_id(action))
-    if not decision:
-        raise LookupError(f"the decision of {action.id} is gone; run `recon audit verify`")
-    decision = decision.but(members=members, last_date=max(member.business_date for member in members))
-    journal.save(decision, "billed", "the bill shows the refund")
-    desk.run.mark_dirty(journal.connection, action.scope, decision.dates)
-    # A late callback may have made the order's other payment the surplus one.
-    own = steps.ticket_of(journal, action)
-    days = (
-        journal.among(Ticket, "business_date", decision.dates, scope=action.scope) if not own.is_open else []
+    decision = _decision_of(journal, action).but(
+        members=members, last_date=max(member.business_date for member in members)
     )
+    journal.save(decision, "billed", "the bill shows the refund")
+    own = steps.ticket_of(journal, action)
+    desk.run.mark_dirty(journal.connection, action.scope, {*decision.dates, own.business_date})
+    # A late callback may have made the order's other payment the surplus one.
+    days = [] if own.is_open else steps.on_the_days(journal, action.scope, decision.dates)
     heirs = [
         t for t in days if t.is_open and (t.order_id, t.category) == (action.order_id, "duplicate_payment")
     ]
     for ticket in [own] if own.is_open else heirs[:1]:
         journal.save(ticket.but(decision_id=decision.id), "decided", "the bill shows the refund")
+
+
+def _decision_of(journal: Journal, refund: Action) -> Decision:
+    if not (decision := journal.get(Decision, _decision_id(refund))):
+        raise LookupError(f"the decision of {refund.id} is gone; run `recon audit verify`")
+    return decision
 
 
 def _decision_id(action: Action) -> str:

@@ -27,6 +27,9 @@ def plan(evidence: Evidence, currency: str, order: Order) -> Plan:
     is_one_each = evidence.channel_rows <= 1 and evidence.local_rows <= 1
     if not is_one_each or {evidence.channel_currency, evidence.local_currency} - {currency, None}:
         return Plan()
+    # Records are asked for by their order, so this one could not be rechecked.
+    if evidence.local_rows and not evidence.order_id:
+        return Plan()
     if evidence.category == "missing_channel":
         return _proposing("reverse_record")
     if evidence.category in ("amount_mismatch", "fee_mismatch"):

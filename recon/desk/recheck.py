@@ -22,7 +22,10 @@ class Recheck:
     def objection(self) -> str | None:
         """Why the action must not go ahead, if there is a reason."""
         if self.action.undoes:
-            return None if any(r.status == "succeeded" for r in self._with_our_id) else "the booking is gone"
+            return self._new_refund() or self._to_undoing()
+        # Without an order there are no records to ask for.
+        if not self.action.order_id and self.order.own_bookings:
+            return "Recon has had it recorded; undo that first"
         checks = {
             "book_payment": self._to_booking,
             "create_record": self._to_creating,
@@ -63,6 +66,11 @@ class Recheck:
             else None
         )
 
+    def _to_undoing(self) -> str | None:
+        """Without an order, only the endpoint can tell, by refusing."""
+        is_booked = any(record.status == "succeeded" for record in self._with_our_id)
+        return None if is_booked or not self.action.order_id else "the booking is gone"
+
     def _to_booking(self) -> str | None:
         if any(record.status == "succeeded" for record in self._with_our_id):
             return "the payment has been booked meanwhile"
@@ -92,8 +100,6 @@ class Recheck:
 
     def _record_has_changed(self) -> str | None:
         evidence = self.action.evidence
-        if not evidence.order_id:
-            return "the record has no order, so it cannot be checked"
         named = [r for r in self._of_our_kind if evidence.local_id and r.id == evidence.local_id]
         candidates = named or self._with_our_id or [r for r in self._of_our_kind if not r.channel_txn_id]
         for record in candidates:

@@ -1,5 +1,7 @@
 """The moves of a ticket and its actions that people, clearing and the worker all make."""
 
+from collections.abc import Collection
+from datetime import date
 from typing import Literal
 
 from recon.model.action import IN_FLIGHT, UNSENT, Action
@@ -8,6 +10,7 @@ from recon.model.oversight import AlertType, Cause
 from recon.model.scope import Scope
 from recon.model.ticket import Evidence, Ticket
 from recon.store.journal import Journal, Reader
+from recon.store.schema import tickets
 
 ROOT_CAUSES: dict[ActionName, str] = {
     "book_payment": "lost_callback",
@@ -25,6 +28,11 @@ def move(journal: Journal, ticket: Ticket, state: TicketState, why: str) -> Tick
 def with_clock_started(journal: Journal, ticket: Ticket, scope: Scope) -> Ticket:
     due_at = None if ticket.is_history else journal.now + scope.sla_of(ticket.category)
     return ticket.but(due_at=due_at, escalates_at=due_at, escalation=0)
+
+
+def hand_back(journal: Journal, scope: Scope, ticket: Ticket, why: str) -> None:
+    if ticket.state == "processing":
+        move(journal, with_clock_started(journal, ticket, scope), "confirmed", why)
 
 
 def close(journal: Journal, ticket: Ticket, root_cause: str, settled_by: str, resolution: str) -> Ticket:
@@ -48,7 +56,8 @@ def end(journal: Journal, action: Action, state: Literal["refused", "rejected", 
     """An action is over without effect, and its ticket goes back to the people."""
     journal.save(action.but(state=state, note=why, overdue_at=None), state, why)
     ticket = ticket_of(journal, action)
-    if ticket.state == "processing":
+    # With an undo over, its booking stands, and may still await its proof.
+    if ticket.state == "processing" and not action.undoes:
         if state == "rejected":
             ticket = move(journal, ticket, "rejected", why)
         move(journal, ticket, "confirmed", f"{action.name} is {state}")
@@ -72,7 +81,8 @@ def ticket_of(journal: Journal, action: Action) -> Ticket:
 
 
 def alert(journal: Journal, type_: AlertType, ticket: Ticket, occasion: object, level: int = 0) -> None:
-    if not ticket.is_history:
+    # An action is of today, however old its difference.
+    if not ticket.is_history or type_ in ("stuck_action", "failed_fix"):
         figures: dict[str, int | str] = {"differences": ticket.flood.differences} if ticket.flood else {}
         journal.alert(
             Cause(
@@ -88,6 +98,10 @@ def alert(journal: Journal, type_: AlertType, ticket: Ticket, occasion: object, 
                 figures=figures,
             )
         )
+
+
+def on_the_days(reader: Reader, scope: str, days: Collection[date]) -> list[Ticket]:
+    return reader.find(Ticket, tickets.c.business_date.in_(list(days)), scope=scope)
 
 
 def on_the_order(reader: Reader, scope: str, evidence: Evidence) -> list[Action]:

@@ -88,7 +88,8 @@ class Action(Scoped):
 
     @property
     def awaits_proof(self) -> bool:
-        return self.state == "done" and self.took is None
+        """A refund that was missed on the bills is still looked for: nothing else can settle its payment."""
+        return self.state == "done" and (self.took is None or (self.name == "refund" and not self.took))
 
     @property
     def may_have_acted(self) -> bool:

@@ -1,6 +1,8 @@
 """One cycle of the desk: do what is due, once."""
 
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -42,15 +44,13 @@ def work(desk: Desk) -> Worked:
     worked = Worked()
     catch_up(desk)
     for scope in desk.scopes.values():
-        try:
+        with _noted(worked.problems, scope.key):
             worked.actions += _act(desk, scope)
-        except ReconError as error:
-            worked.problems.append(f"{scope.key}: {error}")
     catch_up(desk)
     for key, waiting in _awaiting_proof(desk).items():
         if key in desk.scopes:
             outcomes.verify(desk, desk.scope(key), waiting)
-    catch_up(desk)
+    worked.problems += catch_up(desk)
     worked.problems += watch.ask_about_shortages(desk)
     holds.announce(desk)
     watch.look_around(desk)
@@ -63,15 +63,19 @@ def work(desk: Desk) -> Worked:
     return worked
 
 
-def catch_up(desk: Desk) -> None:
-    """Clear what decisions or dead runs have left, and bring the tickets up to date."""
+def catch_up(desk: Desk) -> list[str]:
+    """Clear what decisions or dead runs have left, and update the tickets. Says what could not be cleared."""
+    problems: list[str] = []
     for day in desk.control.ready_days():
         if day.scope in desk.scopes and (day.imports or (day.matching and day.matching.captured)):
-            stages.match(desk.run, desk.scope(day.scope), day.business_date)
+            with _noted(problems, day.scope):
+                stages.match(desk.run, desk.scope(day.scope), day.business_date)
     for key in desk.control.dirty_scopes():
         if scope := desk.scopes.get(key):
-            stages.clear(desk.run, scope, stages.look_up(desk.run, scope))
+            with _noted(problems, key):
+                stages.clear(desk.run, scope, stages.look_up(desk.run, scope))
     intake.sync(desk)
+    return problems
 
 
 def import_open_items(desk: Desk, user: User, scope: Scope, side: Side, path: Path, why: str) -> Decision:
@@ -90,6 +94,14 @@ def import_open_items(desk: Desk, user: User, scope: Scope, side: Side, path: Pa
         except IncompleteError as error:
             raise UsageError(str(error)) from None
     return decisions.take_over(desk, user, scope, side, raw, rows, why)
+
+
+@contextmanager
+def _noted(problems: list[str], scope_key: str) -> Iterator[None]:
+    try:
+        yield
+    except ReconError as error:
+        problems.append(f"{scope_key}: {error}")
 
 
 def _act(desk: Desk, scope: Scope) -> Counter[str]:

@@ -265,3 +265,85 @@ def test_a_booking_is_undone_by_an_approved_opposite_action_and_not_made_again_b
     office.work()
     first, _, again = (key for key, _ in office.endpoint.effects)
     assert (office.action.attempt, again != first) == (2, True)
+
+
+@pytest.mark.parametrize("command", [approvals.approve, approvals.reject])
+def test_an_actions_id_never_stands_for_a_later_action_of_its_ticket(office, command):
+    office.enable()
+    office.reconcile([PAID], [UNPAID])
+    office.work()
+    booking = office.action
+    office.decide(approvals.undo, office.clerk, [booking.id])
+    with pytest.raises(NotAllowedError, match="is done"):
+        office.decide(command, office.chief, [booking.id])
+
+
+def test_a_proposed_refund_must_be_chosen_anew_once_the_order_is_no_longer_overpaid(office):
+    office.reconcile([PAID, SECOND], [PAID | {"order_amount": "10.00"}])
+    office.reconcile([RETURNED], [RETURNED], on=2)
+    for command in (approvals.request, approvals.approve):
+        with pytest.raises(NotAllowedError, match="no longer proposes"):
+            office.decide(command, office.chief, [office.ticket.id])
+    assert office.sign_twice(action="refund").state == "approved"
+
+
+def test_an_undo_is_void_when_the_order_is_refunded_after_its_approval(office):
+    office.enable()
+    office.reconcile([PAID], [UNPAID])
+    office.work()
+    office.decide(approvals.undo, office.clerk, [office.ticket.id])
+    office.decide(approvals.approve, office.chief, [office.ticket.id])
+    office.endpoint.records.append(RETURNED)
+    office.work()
+    assert (office.effects, office.action.state) == (["book_payment"], "void")
+
+
+class TestWithoutAnOrder:
+    """The endpoint cannot be asked for such a record."""
+
+    ROW = PAID | {"order_id": None}
+
+    @pytest.fixture
+    def created(self, office):
+        office.reconcile([self.ROW], [])
+        office.sign_twice(action="create_record")
+        office.work()
+
+    def test_no_change_to_a_record_is_proposed_since_none_could_be_rechecked(self, office):
+        office.reconcile([], [self.ROW])
+        assert (office.actions(), approvals.choices(office.desk, office.ticket)) == ([], ())
+
+    @pytest.mark.usefixtures("created")
+    def test_a_booking_can_be_undone(self, office):
+        office.decide(approvals.undo, office.clerk, [office.ticket.id])
+        office.decide(approvals.approve, office.chief, [office.ticket.id])
+        office.work()
+        assert office.effects == ["create_record", "reverse_record"]
+
+    @pytest.mark.usefixtures("created")
+    def test_a_rejected_undo_opens_no_way_to_a_second_booking(self, office):
+        office.decide(approvals.undo, office.clerk, [office.ticket.id])
+        office.decide(approvals.reject, office.chief, [office.ticket.id])
+        with pytest.raises(NotAllowedError):
+            office.sign_twice(action="create_record")
+        assert office.ticket.state == "processing"
+
+    @pytest.mark.usefixtures("created")
+    @pytest.mark.parametrize("action", ["create_record", "refund"])
+    def test_a_booking_that_no_export_shows_still_stands(self, office, action):
+        channel = office.connect()
+        channel.paid("O", "T1", 1000)
+        office.deliver([], [], on=2)
+        office.work()
+        office.sign_twice(action=action)
+        office.work()
+        assert (office.effects, channel.refunds, office.action.state) == (["create_record"], [], "void")
+
+
+def test_a_fix_is_not_called_failed_while_one_of_the_days_that_could_show_it_is_missing(office):
+    office.enable(grace=1)
+    office.reconcile([PAID], [UNPAID])
+    office.work()
+    office.deliver([], [], on=3)
+    office.work()
+    assert (office.ticket.state, office.action.took) == ("processing", None)

@@ -335,3 +335,84 @@ def test_a_closed_order_that_was_paid_through_another_channel_is_refunded(office
     office.sign_twice()
     office.work()
     assert len(channel.refunds) == 1
+
+
+class TestAfterARefund:
+    @pytest.fixture
+    def row(self, office):
+        office.connect()
+        office.reconcile([PAID], [CLOSED])
+        office.sign_twice()
+        office.work()
+        return refund(office.action.reference, "O", office.action.key)
+
+    @pytest.mark.parametrize("was_billed", [False, True])
+    def test_a_later_bill_than_expected_still_settles_it(self, office, row, was_billed):
+        for bill, on in (([row] * was_billed, 2), ([], 2), ([row], 3)):
+            office.deliver(bill, [], on)
+            office.work()
+        assert (office.ticket.state, office.ticket.root_cause) == ("closed", "overpayment")
+        assert ([action.took for action in office.actions()], len(office.alerts("failed_fix"))) == ([True], 1)
+
+    def test_a_ticket_that_it_no_longer_settles_goes_back_to_people(self, office, row):
+        office.deliver([PAID], [UNPAID])
+        office.deliver([row], [row], on=2)
+        office.work()
+        assert (office.ticket.category, office.ticket.state) == ("local_unpaid", "confirmed")
+
+    @pytest.mark.parametrize("callback_on", [1, 2, 3])
+    def test_a_late_callback_that_books_the_refunded_payment_shows(self, office, row, callback_on):
+        office.deliver([row], [], on=2)
+        office.work()
+        office.deliver({1: [PAID], 2: [row], 3: []}[callback_on], [PAID], callback_on)
+        assert office.shop.open("category, kind") == [("missing_local", "refund")]
+
+
+@pytest.mark.usefixtures("booking")
+class TestAfterALostRequest:
+    @pytest.fixture(autouse=True)
+    def _lost(self, office, booking):
+        office.endpoint.misbehave("lose request")
+        office.work()
+
+    def test_it_is_not_sent_again_once_it_is_no_longer_automatic(self, office):
+        office.configure()
+        office.work(**SETTLED)
+        assert (office.effects, office.action.state) == ([], "void")
+
+    def test_another_endpoint_cannot_say_that_it_had_no_effect(self, office):
+        office.configure(actions={"url": f"{office.endpoint.url}/v2", "automatic": ["book_payment"]})
+        office.work(**SETTLED)
+        assert office.action.state == "stuck"
+
+    def test_a_retry_that_comes_to_nothing_is_alerted_again(self, office):
+        office.endpoint.misbehave(500, times=3)
+        for _ in range(3):
+            office.work(**SETTLED)
+        office.decide(approvals.retry, office.chief, [office.ticket.id])
+        office.endpoint.key = b"another"
+        office.work(minutes=31)
+        assert len(office.alerts("stuck_action")) == 2
+
+
+def test_actions_that_always_fail_do_not_keep_another_waiting_for_ever(office):
+    office.enable()
+    broken = [pay(f"B{n}") for n in range(3)]
+    office.reconcile(broken, [row | {"status": "pending"} for row in broken])
+    for record in office.endpoint.records:
+        record["amount"] = "unreadable"
+    office.work()
+    office.reconcile([PAID], [UNPAID], on=2)
+    office.endpoint.misbehave("lose reply")
+    for _ in range(10):
+        office.work(minutes=1)
+    assert [action.state for action in office.actions() if action.order_id == "O"] == ["done"]
+
+
+def test_an_action_waits_while_another_on_its_order_has_no_outcome(office):
+    office.reconcile([PAID, SECOND, pay("T3", "O")], [PAID])
+    for ticket in office.tickets():
+        office.sign_twice(ticket, "create_record")
+    office.endpoint.misbehave("delay")
+    office.work()
+    assert (len(office.endpoint.pages), office.effects) == (1, [])

@@ -8,10 +8,11 @@ from datetime import timedelta
 import pytest
 
 from recon.desk import audit, holds, tickets
-from recon.model.errors import NotAllowedError
+from recon.model.errors import NotAllowedError, UsageError
+from recon.pipeline import stages
 from tests.channels.fakes import Scripted
 from tests.desk.office import PAID, UNPAID
-from tests.shop import ACCOUNT, day, pay, refund, toml
+from tests.shop import ACCOUNT, SCOPE, day, pay, refund, toml
 
 
 class TestHolds:
@@ -225,3 +226,60 @@ class TestAudit:
         stored = b"".join(path.read_bytes() for path in (office.shop.root / "var").glob("*.*"))
         assert b"clerk" in stored
         assert not any(token.encode() in stored for token in office.tokens.values())
+
+
+def test_a_release_does_not_cover_a_shortage_that_has_grown(office):
+    office.deliver([], [PAID])
+    release = office.decide(holds.request_release, office.clerk, "acme", office.now + timedelta(hours=1))
+    office.decide(holds.approve_release, office.chief, release.id)
+    office.deliver([], [PAID | {"amount": "9000.00"}])
+    assert office.held() == "all"
+
+
+def test_a_shortage_that_had_its_ticket_before_a_flood_is_held_once(office):
+    office.configure("flood_rows = 2", grace=1)
+    office.deliver([], [PAID])
+    office.deliver([], [PAID, pay("A"), pay("B")])
+    assert office.held() == 3000
+
+
+@pytest.mark.parametrize("is_under_way", [False, True])
+def test_a_ticket_that_turns_into_a_shortage_is_alerted_and_gets_its_sla(office, is_under_way):
+    office.enable()
+    office.reconcile([PAID], [UNPAID])
+    if is_under_way:
+        office.work()
+    office.deliver([], [PAID])
+    office.work()
+    assert (len(office.alerts("shortage")), office.ticket.due_at) == (1, office.now + timedelta(minutes=30))
+
+
+def test_a_stuck_action_is_alerted_even_for_a_day_of_history(office):
+    office.configure(f"live_from = {day(2)}")
+    office.reconcile([], [PAID])
+    office.sign_twice()
+    office.endpoint.key = b"another"
+    office.work(minutes=31)
+    assert len(office.alerts("stuck_action")) == 1
+
+
+def test_a_hold_is_not_lifted_between_a_split_and_its_tickets(office):
+    office.configure("flood_rows = 1")
+    office.deliver([], [pay("A"), pay("B")])
+    office.work()
+    tickets.split(office.desk, office.chief, office.ticket.id, "they are real")
+    holds.announce(office.desk)
+    office.work()
+    assert [event["type"] for event in office.endpoint.events] == ["hold_set"]
+
+
+def test_a_scope_that_cannot_be_cleared_stops_no_alert_or_hold(office, monkeypatch):
+    def fail(*_):
+        raise UsageError("its password is not set")
+
+    office.deliver([], [PAID])
+    with office.desk.change() as journal:
+        office.desk.run.mark_dirty(journal.connection, SCOPE, [day(1)])
+    monkeypatch.setattr(stages, "look_up", fail)
+    assert office.work().problems == [f"{SCOPE}: its password is not set"]
+    assert (len(office.alerts("shortage")), len(office.endpoint.events)) == (1, 1)
