@@ -47,7 +47,7 @@ def init(*, folder: Path | None, start: datetime | None) -> None:
 def doctor(*, as_json: bool) -> int:
     """Check recon.toml, and try each source on its newest day.
 
-    Exits 2 if the configuration is wrong, and 3 if a source has a problem.
+    Exits 2 if the configuration is wrong, and 3 if a source has a problem or a variable is unset.
     """
     from recon.cli.output import print_json, progress_bars, say
     from recon.pipeline.doctor import examine

@@ -1,8 +1,9 @@
 """How a scope's differences are worked, and who hears of them."""
 
+import difflib
 from datetime import date, timedelta
 from decimal import Decimal
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import AfterValidator, Field, PlainValidator
 
@@ -31,6 +32,16 @@ def _refund_api(settings: object) -> object:
     return APIS[name].model_validate(settings)
 
 
+def _sla_key(key: str) -> str:
+    known = ("money", "default", *get_args(Category))
+    if key not in known:
+        near = difflib.get_close_matches(key, known, n=1)
+        raise ValueError(
+            "must be money, default or a category" + (f"; did you mean {near[0]}?" if near else "")
+        )
+    return key
+
+
 class Hook(Settings):
     """An address that takes requests signed the Standard Webhooks way."""
 
@@ -42,7 +53,7 @@ class Hook(Settings):
 class Actions(Hook):
     url: BaseUrl
     automatic: tuple[Literal["book_payment", "create_record"], ...] = ()
-    settle_seconds: Annotated[float, Field(ge=0, le=86_400)] = 300
+    settle_seconds: Annotated[float, Field(gt=0, le=86_400)] = 300
     channel: Annotated[RefundApi, PlainValidator(_refund_api)] | None = None
     """For queries and refunds, where the bill does not come through that API."""
 
@@ -50,7 +61,7 @@ class Actions(Hook):
 class DeskRules(Settings):
     live_from: date | None = None
     deadline: Duration = timedelta(hours=14)
-    sla: dict[Category | Literal["money", "default"], Duration] = {}
+    sla: dict[Annotated[str, AfterValidator(_sla_key)], Duration] = {}
     flood_rows: Annotated[int, Field(ge=0)] = 200
     flood_percent: Annotated[Decimal, Field(ge=0, le=100)] = Decimal(5)
     write_off_limit: Annotated[Decimal, Field(ge=0, lt=10**12)] = Decimal(1)

@@ -16,10 +16,11 @@ from recon.capture import databases, transports
 from recon.capture.delivery import Errand, Sighting
 from recon.capture.feed import Feed
 from recon.capture.folder import literal_start
-from recon.model.errors import NotArrivedError, ReconError, UnreachableError
+from recon.model.errors import NotArrivedError, ReconError, UnreachableError, UsageError
 from recon.model.kinds import SIDES, TOTALLED
 from recon.model.progress import Progress
 from recon.model.scope import UNCLAIMED
+from recon.model.settings import Settings, secret
 from recon.model.source import FileSource, SqlSource, split_origin
 from recon.pipeline.inspection import inspect_delivery
 from recon.store.config import CONFIG
@@ -46,6 +47,7 @@ def examine(workspace: Workspace, now: datetime, progress: Progress) -> Iterator
         yield Finding("store", "ok", f"{len(Control(workspace.var).days())} days in {workspace.var}")
     else:
         yield Finding("store", "problem", f"{workspace.var} is not writable")
+    yield from _unset_variables(workspace)
     feeds: dict[str, Feed] = {}
     for feed in (Feed(workspace, scope, side) for scope in workspace.scopes.values() for side in SIDES):
         if not feed.is_void:
@@ -65,6 +67,26 @@ def examine(workspace: Workspace, now: datetime, progress: Progress) -> Iterator
                 except ReconError as error:
                     finding = Finding(subject, "problem", str(error))
             yield finding
+
+
+def _unset_variables(workspace: Workspace) -> Iterator[Finding]:
+    """The desk reads its secrets only when it has something to send, which is too late to find out."""
+    named = list(_variables("alerts", workspace.alerts))
+    for scope in workspace.scopes.values():
+        named += [*_variables("actions", scope.actions), *_variables("late_bill", scope.late_bill)]
+    for key, name in dict.fromkeys(named):
+        try:
+            secret(name)
+        except UsageError as error:
+            yield Finding(key, "problem", str(error))
+
+
+def _variables(table: str, settings: Settings | None) -> Iterator[tuple[str, str]]:
+    for key, value in settings or ():
+        if isinstance(value, Settings):
+            yield from _variables(f"{table}.{key}", value)
+        elif key.endswith("_env") and value:
+            yield from ((f"{table}.{key}", name) for name in ([value] if isinstance(value, str) else value))
 
 
 def _try(run: Run, feed: Feed) -> tuple[Result, str]:
