@@ -124,7 +124,7 @@ def _sums(days: Sequence[Day]) -> tuple[object, ...]:
     results, currency = [day.result for day in days if day.result], days[0].currency
     if not results:
         return (None,) * len(_FIGURES)
-    bills = [result.matching.entries["bill"] for result in results]
+    bills = [result.matching.own("bill") for result in results]
     return (
         sum(bill.rows for bill in bills),
         money(sum(bill.moved(currency) for bill in bills), currency),

@@ -172,6 +172,10 @@ class _Case:
             raise NotAllowedError(f"{scope.key} has no [scope.actions], so nothing can be rechecked or sent")
         if action.rules != plans.rules_version(scope):
             raise NotAllowedError(f"the rules have changed since {action.id} was made; look at it again")
+        if action.name == "refund" and self.order.has_given_back(self.evidence):
+            raise NotAllowedError(
+                f"the bills show this payment as refunded; run: recon tickets refunded {ticket.id} --why …"
+            )
         if not action.signers:
             action = action.but(known_refunds=self.order.refunded_by_others, may_be_automatic=False)
             if not action.undoes:

@@ -3,20 +3,25 @@
 from collections.abc import Sequence
 from uuid import uuid4
 
+import polars as pl
+
 from recon.desk import steps, suggestions, tickets
 from recon.desk.desk import Desk
+from recon.desk.orders import order_of
 from recon.desk.suggestions import OpenRow
 from recon.model.action import Action
 from recon.model.day import Day, Entries, Imported, RawFile
 from recon.model.decision import Decision, Member
 from recon.model.digest import digest
 from recon.model.errors import NotAllowedError, UsageError
-from recon.model.kinds import SIDES, Category, Side
+from recon.model.kinds import INCOMING, SIDES, Category, Side
 from recon.model.money import to_major
 from recon.model.oversight import User
 from recon.model.scope import Scope
 from recon.model.ticket import Ticket
+from recon.store import parquet
 from recon.store.journal import Journal
+from recon.store.lake import Lake
 
 # Both sides have the movement, and only a remainder is in question.
 REMAINDERS: tuple[Category, ...] = ("amount_mismatch", "fee_mismatch", "order_mismatch", "time_mismatch")
@@ -40,6 +45,7 @@ def pair(desk: Desk, user: User, name: str, partners: Sequence[str], why: str, r
         raise NotAllowedError(
             f"a pair takes rows of both sides, one of them {ticket.id}'s; see `tickets suggest`"
         )
+    _must_hide_no_shortage(desk.scope(ticket.scope), ticket, chosen)
     members = tuple(Member.model_validate(row, from_attributes=True) for row in chosen)
     dates = [member.business_date for member in members]
     decision = Decision(
@@ -87,6 +93,32 @@ def write_off(desk: Desk, user: User, names: Sequence[str], why: str, root_cause
         return decided
 
 
+def refunded(desk: Desk, user: User, name: str, why: str, root_cause: str) -> Decision:
+    """A closed order's payment was given back outside Recon. It stands while the bills show that."""
+    with desk.reading() as reader:
+        [ticket] = tickets.named(reader, [name])
+    order = order_of(desk, ticket)
+    if not ticket.is_open or not order.has_given_back(ticket.evidence):
+        raise NotAllowedError(
+            f"{ticket.id} is not an open local_closed whose one payment the bills show as refunded in full"
+        )
+    members = tuple(Member.model_validate(row, from_attributes=True) for row in order.bills)
+    decision = Decision(
+        id=_new_id(),
+        scope=ticket.scope,
+        type="refund",
+        first_date=min(member.business_date for member in members),
+        last_date=max(member.business_date for member in members),
+        root_cause=root_cause,
+        members=members,
+        evidence=ticket.evidence,
+    )
+    with desk.decide(user, "operator", why) as journal:
+        if journal.again(ticket) != ticket:
+            raise NotAllowedError(f"{ticket.id} has just changed; look at it again")
+        return _decide(desk, journal, decision, [ticket], why)
+
+
 def take_over(
     desk: Desk, user: User, scope: Scope, side: Side, file: RawFile, rows: Entries, why: str
 ) -> Decision:
@@ -100,12 +132,16 @@ def take_over(
         file=file,
     )
     imported = Imported(decision_id=decision.id, side=side, entries=rows)
+
+    def extended(day: Day) -> Day:
+        for earlier in day.imports:
+            _must_not_repeat(desk.run.lake, imported, earlier)
+        return _with(day, (*day.imports, imported))
+
     with desk.decide(user, "approver", why) as journal:
         if (earlier := journal.get(Decision, decision.id)) and earlier.is_active:
             raise NotAllowedError(f"this file has been imported, as {decision.id}")
-        desk.run.amend_days(
-            journal.connection, scope.key, [scope.start], lambda day: _with(day, (*day.imports, imported))
-        )
+        desk.run.amend_days(journal.connection, scope.key, [scope.start], extended)
         return journal.save(decision, "decided", why)
 
 
@@ -115,8 +151,8 @@ def withdraw(desk: Desk, user: User, name: str, why: str) -> Decision:
         decision = journal.get(Decision, name) or journal.get(
             Decision, tickets.named(journal, [name])[0].decision_id or ""
         )
-        if not decision or not decision.is_active or decision.type == "refund":
-            raise NotAllowedError(f"{name} has no pair, write-off or import that stands")
+        if not decision or not decision.is_active or decision.refund_id:
+            raise NotAllowedError(f"{name} has no decision of a person that stands")
         if decision.type == "import":
             user.must_be("approver")
             desk.run.amend_days(
@@ -141,6 +177,44 @@ def _decide(desk: Desk, journal: Journal, decision: Decision, concerned: list[Ti
         journal.save(ticket.but(decision_id=decision.id), "decided", why)
     desk.run.mark_dirty(journal.connection, decision.scope, decision.dates)
     return journal.save(decision, "decided", why)
+
+
+def _must_hide_no_shortage(scope: Scope, ticket: Ticket, rows: list[OpenRow]) -> None:
+    """The remainder of a pair holds no payout, and lifting a hold takes two people."""
+    excess = to_major(sum(r.amount if r.side == "local" else -r.amount for r in rows), scope.currency)
+    is_held = any(
+        row.side == "local"
+        and row.kind in INCOMING
+        and scope.is_live(row.business_date)
+        and (row.difference_id, ticket.category) != (ticket.difference_id, "ambiguous")
+        for row in rows
+    )
+    if is_held and excess > scope.write_off_limit:
+        raise NotAllowedError(
+            f"the records exceed the bill's rows by {excess} {scope.currency}, and write_off_limit is "
+            f"{scope.write_off_limit}: this pair would lift the hold on money that is still missing. "
+            "Add the bill's other rows, correct the record, or request reverse_record"
+        )
+
+
+def _must_not_repeat(lake: Lake, new: Imported, earlier: Imported) -> None:
+    if new.side != earlier.side:
+        return
+    # A row is known by its own id, and for want of one by what it says.
+    own_id = (
+        pl.coalesce("channel_txn_id", "id") if new.side == "bill" else pl.coalesce("id", "channel_txn_id")
+    )
+    content = pl.concat_str("order_id", "refund_id", "amount", separator=" ", ignore_nulls=True)
+    rows, known = (
+        parquet.scan(lake, each.entries.path).select("line", "kind", name=pl.coalesce(own_id, content))
+        for each in (new, earlier)
+    )
+    lines = rows.join(known, on=["kind", "name"], how="semi").collect()["line"].sort()
+    if len(lines):
+        raise NotAllowedError(
+            f"{earlier.decision_id} has imported {len(lines):,} of these rows, the first on line {lines[0]}; "
+            "import only the new rows, or withdraw that import first"
+        )
 
 
 def _named_row(candidates: list[OpenRow], name: str, known: list[Ticket]) -> OpenRow:

@@ -203,6 +203,9 @@ class Differences:
         elif fix:
             journal.save(fix.but(took=True), "took", "the difference has cleared")
             steps.close(journal, ticket, *steps.credit(fix))
+        elif refund := next((a for a in actions if a.name == "refund" and a.may_have_acted), None):
+            # The payment was booked after all, so its refund now belongs to another difference.
+            steps.close(journal, ticket, "superseded", *steps.credit(refund)[1:])
         elif heir := self._heirs.get(ticket.difference_id):
             steps.close(journal, ticket, "superseded", f"difference {heir}", "data")
         else:

@@ -5,11 +5,12 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import timedelta
 
+from recon.desk import steps
 from recon.desk.desk import Desk
 from recon.model.action import Action
 from recon.model.kinds import Kind
 from recon.model.scope import Scope
-from recon.model.ticket import Evidence
+from recon.model.ticket import Evidence, Ticket
 from recon.store import rows
 from recon.store.rows import Row
 
@@ -59,6 +60,19 @@ class Order:
                 )
                 for side in (self.bills, [r for r in self.records if r.status in ("succeeded", "pending")])
             ),
+        )
+
+    def has_given_back(self, evidence: Evidence | None) -> bool:
+        """Whether this is a closed order's only payment, and its own channel's bills refund all of it."""
+        if not evidence or (evidence.category, evidence.kind) != ("local_closed", "payment"):
+            return False
+        return (
+            not self.own_refunds
+            and bool(evidence.channel_txn_id)
+            and [row.channel_txn_id for row in self.payments] == [evidence.channel_txn_id]
+            and len({row.scope for row in self.bills}) == 1
+            and {row.kind for row in self.bills} == {"payment", "refund"}
+            and sum(row.amount for row in self.bills) == 0
         )
 
     def is_own(self, refund_id: str | None, channel_txn_id: str | None) -> bool:
@@ -113,6 +127,14 @@ class Orders:
             a for a in actions if (a.name, a.state) == ("create_record", "done") and a.key not in undone
         ]
         return Order(list(bills.values()), list(records.values()), own, booked)
+
+
+def order_of(desk: Desk, ticket: Ticket) -> Order:
+    if not (evidence := ticket.evidence) or ticket.scope not in desk.scopes:
+        return Order()
+    with desk.reading() as reader:
+        actions = steps.on_the_order(reader, ticket.scope, evidence)
+    return Orders(desk, desk.scope(ticket.scope), [evidence]).of(evidence, actions)
 
 
 def _name(row: Row | Evidence) -> tuple[str, str | None]:

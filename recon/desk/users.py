@@ -4,7 +4,9 @@ import hashlib
 import re
 import secrets
 
+from recon.desk import holds, steps
 from recon.desk.desk import Desk
+from recon.model.action import Action
 from recon.model.errors import NotAllowedError, UsageError
 from recon.model.kinds import Role
 from recon.model.oversight import User
@@ -25,11 +27,21 @@ def add(desk: Desk, actor: str, name: str, role: Role, *, replace: bool = False)
     return token
 
 
-def remove(desk: Desk, actor: str, name: str) -> None:
+def remove(desk: Desk, actor: str, name: str) -> list[str]:
+    """Returns the ids of what is void for bearing their signature: unsent actions, and waiting releases."""
     with desk.change(actor) as journal:
         if not (user := journal.get(User, name.casefold())) or not user.token_sha256:
             raise UsageError(f"there is no user {name}")
         journal.save(user.but(token_sha256=None), "removed", "the token is revoked")
+        why = f"{user.id} signed it, and has been removed"
+        unsent = journal.among(Action, "state", ("requested", "approved"))
+        actions = [action for action in unsent if user.id in action.signers]
+        for action in actions:
+            steps.end(journal, action, "void", why)
+        releases = [each for each in holds.waiting_releases(desk, journal) if user.id in each.signers]
+        for release in releases:
+            journal.save(release.but(until=journal.now), "void", why)
+        return [action.id for action in actions] + [release.id for release in releases]
 
 
 def everyone(desk: Desk) -> list[User]:

@@ -36,6 +36,7 @@ class Decision(Entity):
     evidence: Evidence | None = None
     """Of the difference that is written off, or refunded."""
     refund_id: str | None = None
+    """Only of a refund that Recon made."""
     refund_txn_id: str | None = None
     file: RawFile | None = None
 

@@ -196,7 +196,8 @@ create view root_causes as
 select
     merchant, channel, currency, date_trunc('month', business_date)::date as business_date,
     root_cause, count(*) as tickets,
-    sum(amount)::bigint as amount, store.major(sum(amount), currency) as amount_major
-from store.all_tickets
+    sum(counted)::bigint as amount, store.major(sum(counted), currency) as amount_major
+-- A superseded ticket's money is counted with the ticket that took its place.
+from (select *, if(root_cause = 'superseded', 0, amount) as counted from store.all_tickets)
 where root_cause is not null
 group by 1, 2, 3, 4, 5;

@@ -20,10 +20,12 @@ from named
 left join present using (side, business_date, content, place)
 qualify bool_and(ref is not null) over (partition by decision_id);
 
--- A refund of Recon's counts once a bill has its row.
+-- A refund counts while the bills have all its rows.
 insert into billed_refunds
+select decision_id from members where type = 'refund' and kind = 'refund'
+except
 select decision_id
 from members m
-semi join rows r on (r.side, r.business_date) = (m.side, m.business_date)
+anti join rows r on (r.side, r.business_date) = (m.side, m.business_date)
     and content(r.kind, r.id, r.order_id, r.channel_txn_id, r.amount) = content(m.kind, m.id, m.order_id, m.channel_txn_id, m.amount)
 where m.type = 'refund' and m.kind = 'refund';
