@@ -60,18 +60,20 @@ def work(*, as_json: bool) -> None:
 
     It updates tickets, sends and follows up actions, sets holds, and delivers alerts.
     """
+    from recon.cli import ticket_pages
     from recon.cli.output import note, print_json, say
     from recon.desk.desk import Desk
     from recon.pipeline import work as pipeline
     from recon.store.run import Run
 
     with Run.start(options.open_workspace(), options.started_by()) as run:
-        worked = pipeline.work(Desk(run))
-    if as_json:
-        print_json(vars(worked))
-        return
-    for title, counts in (("Tickets", worked.tickets), ("Actions", worked.actions)):
-        say(f"{title}: {', '.join(f'{count:,} {state}' for state, count in counts.items()) or 'none'}")
+        worked = pipeline.work(desk := Desk(run))
+        if as_json:
+            print_json(vars(worked))
+            return
+        for title, counts in (("Tickets", worked.tickets), ("Actions", worked.actions)):
+            say(f"{title}: {', '.join(f'{count:,} {state}' for state, count in counts.items()) or 'none'}")
+        ticket_pages.print_held_up(desk)
     for alert in worked.alerts:
         say(alert["title"], "red" if alert["is_urgent"] else "")
     for problem in worked.problems:
@@ -132,7 +134,8 @@ def holds(*, merchant: str | None, as_json: bool) -> None:
         if each.reasons[SHOWN_REASONS:]:
             say(f"    and {len(each.reasons) - SHOWN_REASONS:,} more; --json has all")
     for release in waiting:
-        say(f"{release.signers[0]} asks to release {release.merchant}: recon holds approve {release.id}")
+        command = f"recon holds approve {release.id} --why …"
+        say(f"{release.signers[0]} asks to release {release.merchant}: {command}")
 
 
 @holds.command("release")
@@ -210,11 +213,15 @@ def list_users(*, as_json: bool) -> None:
 @click.argument("name")
 @options.workspace_option
 def remove_user(*, name: str) -> None:
-    """Revoke a user's token. What they did stays on record."""
+    """Revoke a user's token, and void what they signed that is not yet sent. The record stays."""
+    from recon.cli.output import say
     from recon.desk import users as desk_users
 
     with opened() as desk:
-        desk_users.remove(desk, options.started_by(), name)
+        voided = desk_users.remove(desk, options.started_by(), name)
+    say(f"{name} is removed, and their token revoked.")
+    for id_ in voided:
+        say(f"{id_} had their signature, and is void. Someone else can request it again.")
 
 
 @click.group()
@@ -223,7 +230,11 @@ def audit() -> None:
 
 
 @audit.command()
-@click.option("--head", metavar="HASH", help="From an earlier daily report; the chain must still have it.")
+@click.option(
+    "--head",
+    metavar="HASH",
+    help="From an earlier daily report, or its first 8 or more digits; the chain must still have it.",
+)
 @options.json_option
 @options.workspace_option
 def verify(*, head: str | None, as_json: bool) -> int:

@@ -2,12 +2,13 @@
 
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
 
 import pydantic_core
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -16,6 +17,8 @@ from recon.model.money import to_major
 from recon.model.progress import Advance, Progress, silent
 
 _UNBOUNDED = 100_000
+_WRAPPED_WIDTH = 16
+_GAP = 2
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f]")
 _COLOURS = {
     **dict.fromkeys(("matched", "ok", "cleared"), "green"),
@@ -45,20 +48,44 @@ def money(amount_minor: int | None, currency: str | None) -> Decimal | None:
     return None if amount_minor is None or currency is None else to_major(amount_minor, currency)
 
 
-def print_table(columns: Sequence[str], rows: Sequence[Sequence[object]], *, grouped: bool = True) -> None:
-    """Nothing is cut short: a table too wide for the terminal is shown a row at a time."""
+def print_table(
+    columns: Sequence[str],
+    rows: Sequence[Sequence[object]],
+    *,
+    grouped: bool = True,
+    wrapped: Collection[str] = (),
+    spare: Sequence[str] = (),
+) -> None:
+    """No cell is cut short. To fit a terminal, `wrapped` columns take more lines, and then `spare` ones go.
+
+    A table that is still too wide is shown a row at a time.
+    """
     cells = [[_cell(value, grouped=grouped) for value in row] for row in rows]
-    table = Table(
-        box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, header_style="bold"
-    )
-    for number, name in enumerate(columns):
-        is_numeric = any(isinstance(row[number], int | float | Decimal) for row in rows)
-        table.add_column(_text(name, ""), justify="right" if is_numeric else "left")
-    for row in cells:
-        table.add_row(*row)
-    wide, screen = Console(width=_UNBOUNDED), Console()
-    if not sys.stdout.isatty() or not cells or wide.measure(table).maximum <= screen.width:
-        wide.print(table)
+    screen = Console() if sys.stdout.isatty() and cells else Console(width=_UNBOUNDED)
+    widths = [max([cell_len(name), *(row[n].cell_len for row in cells)]) for n, name in enumerate(columns)]
+    least = [
+        min(w, _WRAPPED_WIDTH) if name in wrapped else w for name, w in zip(columns, widths, strict=True)
+    ]
+    for count in range(len(spare) + 1):
+        kept = [n for n, name in enumerate(columns) if name not in spare[:count]]
+        if sum(least[n] + _GAP for n in kept) - _GAP > screen.width:
+            continue
+        table = Table(
+            box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, header_style="bold"
+        )
+        for n in kept:
+            is_numeric = any(isinstance(row[n], int | float | Decimal) for row in rows)
+            table.add_column(
+                _text(columns[n], ""),
+                justify="right" if is_numeric else "left",
+                no_wrap=columns[n] not in wrapped,
+                overflow="fold",
+            )
+        for row in cells:
+            table.add_row(*(row[n] for n in kept))
+        screen.print(table)
+        if count:
+            note(f"A wider terminal also shows: {', '.join(spare[:count])}.")
         return
     for row in cells:
         record = Table.grid(padding=(0, 2))

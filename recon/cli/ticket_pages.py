@@ -1,5 +1,6 @@
 """Tickets as people read them."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import datetime
@@ -7,9 +8,13 @@ from datetime import datetime
 from recon.cli.output import money, note, print_json, print_table, say
 from recon.desk import approvals, audit, suggestions, tickets
 from recon.desk.desk import Desk
+from recon.desk.orders import Order, order_of
 from recon.model.action import UNFINISHED, Action
 from recon.model.decision import Decision
-from recon.model.ticket import Evidence, Ticket
+from recon.model.kinds import SIDES
+from recon.model.ticket import Evidence, Flood, Ticket
+
+SHOWN_HELD_UP = 5
 
 
 def print_list(desk: Desk, listed: list[Ticket], limit: int | None, *, as_json: bool) -> None:
@@ -25,12 +30,15 @@ def print_list(desk: Desk, listed: list[Ticket], limit: int | None, *, as_json: 
     rows = [
         (
             *(t.id, t.scope, t.business_date, t.category, t.state, t.order_id, money(t.amount, t.currency)),
-            *(t.owner, _due(t, desk.now), _progress(latest[t.id]) if t.id in latest else None),
+            *(t.owner, _due(t, desk.now), _progress(latest[t.id], is_brief=True) if t.id in latest else None),
         )
         for t in listed[:limit]
     ]
     print_table(
-        ("ticket", "scope", "date", "category", "state", "order", "amount", "owner", "due", "action"), rows
+        ("ticket", "scope", "date", "category", "state", "order", "amount", "owner", "due", "action"),
+        rows,
+        wrapped=("action",),
+        spare=("owner", "scope", "order", "date", "state"),
     )
     if len(listed) > len(rows):
         note(f"These are the first {len(rows)}. For all, use --json or --ids, or narrow them down.")
@@ -44,9 +52,14 @@ def print_ticket(desk: Desk, name: str, *, as_json: bool) -> None:
         actions = sorted(reader.find(Action, ticket_id=ticket.id), key=lambda action: action.number)
         history = audit.history(reader, ticket)
     choices = approvals.choices(desk, ticket) if ticket.is_open else ()
+    order = order_of(desk, ticket) if "refund" in choices else Order()
+    if order.has_given_back(ticket.evidence):
+        choices = ()
+    refunds = [refund for refund in order.own_refunds if refund.ticket_id != ticket.id]
     versions = {past.evidence_version: past.evidence or past.flood for past in audit.replay(history)}
     if as_json:
         page = {"evidence": list(versions.values()), "choices": choices, "history": history}
+        page["other_refunds"] = [refund.summary() for refund in refunds]
         print_json(ticket.summary() | page | {"actions": [action.summary() for action in actions]})
         return
     say(f"{ticket.id}: {ticket.category} in {ticket.scope} on {ticket.business_date}, {ticket.state}", "bold")
@@ -57,25 +70,31 @@ def print_ticket(desk: Desk, name: str, *, as_json: bool) -> None:
     say()
     if ticket.evidence:
         _print_sides(ticket.evidence, ticket.evidence_version)
-    if flood := ticket.flood:
-        say(f"{flood.differences:,} differences in {flood.rows:,} rows of {len(flood.scopes):,} scopes")
-        clusters = [(by, *cluster) for by, counts in flood.clusters.items() for cluster in counts.items()]
-        print_table(("by", "commonest", "differences"), clusters)
+    if ticket.flood:
+        _print_flood(desk, ticket, ticket.flood)
     say()
     for action in actions:
-        say(
-            f"{action.id}: {_progress(action)}, {money(action.amount, action.currency)} {action.currency}",
-            "bold",
-        )
+        say(_line(action), "bold")
         if action.note:
             say(f"    {action.note}")
+        if action.state == "stuck":
+            say(f"    Next: {_next_step(action)}")
+    for refund in refunds:
+        say(
+            f"Recon has refunded {refund.evidence.channel_txn_id} of this order already: {_line(refund)}",
+            "bold",
+        )
+        if refund.awaits_proof and (ticket.category, ticket.amount) == ("duplicate_payment", refund.amount):
+            say("    One surplus payment of the order closes by itself when a bill shows that refund.")
+    if order.has_given_back(ticket.evidence):
+        say(f"The bills show this payment as refunded. Next: recon tickets refunded {ticket.id} --why …")
     if choices and not any(action.state in UNFINISHED or action.awaits_proof for action in actions):
         say(f"Possible actions: {', '.join(choices)}")
     say()
     entries = [
         (e["at"][:19].replace("T", " "), e["actor"], e["subject"], e["event"], e["why"]) for e in history
     ]
-    print_table(("time (UTC)", "who", "on", "what", "why"), entries)
+    print_table(("time (UTC)", "who", "on", "what", "why"), entries, wrapped=("why",), spare=("on",))
 
 
 def print_suggestions(desk: Desk, name: str, limit: int, *, as_json: bool) -> None:
@@ -102,17 +121,34 @@ def print_suggestions(desk: Desk, name: str, limit: int, *, as_json: bool) -> No
     )
 
 
-def print_changed(changed: Sequence[Ticket | Action | Decision], *, as_json: bool) -> None:
+def print_held_up(desk: Desk) -> None:
+    """Why a cycle has left things undone."""
+    with desk.reading() as reader:
+        is_paused, actions = approvals.is_paused(reader), tickets.held_up(reader)
+    if is_paused:
+        say("Actions are paused, so none is sent. Next: recon resume --why …", "yellow")
+    for action in actions[:SHOWN_HELD_UP]:
+        state = "waiting" if action.state in ("proposed", "approved") else action.state
+        say(f"{action.ticket_id}: {action.name} is {state}: {action.note}")
+        say(f"    Next: {_next_step(action)}")
+    if more := actions[SHOWN_HELD_UP:]:
+        say(f"… and {len(more):,} more; see recon tickets list")
+
+
+def print_changed(
+    desk: Desk, changed: Sequence[Ticket | Action | Decision], outcome: str | None, *, as_json: bool
+) -> None:
+    """`outcome` is what the command has done, where the new state does not say."""
     if as_json:
         print_json([each if isinstance(each, Decision) else each.summary() for each in changed])
         return
     for each in changed:
         if isinstance(each, Action):
-            say(f"{each.id}: {_progress(each)}, {money(each.amount, each.currency)} {each.currency}")
+            say("; ".join(filter(None, [_line(each), outcome])))
         elif isinstance(each, Ticket):
-            say(f"{each.id}: {each.state}")
+            say(f"{each.id}: {outcome or each.state}")
         else:
-            say(f"{each.id}: {each.type} {'recorded' if each.is_active else 'withdrawn'}")
+            say(f"{each.id}: {_decided(desk, each)}")
 
 
 def _print_sides(e: Evidence, version: int) -> None:
@@ -131,13 +167,65 @@ def _print_sides(e: Evidence, version: int) -> None:
     bill += side(e.channel_currency, e.channel_amount, e.channel_fee, e.channel_file, e.channel_line)
     local += side(e.local_currency, e.local_amount, e.local_fee, e.local_file, e.local_line)
     rows = zip(("order", "id", "status", "amount", "fee", "first row"), bill, local, strict=True)
-    print_table(
-        (f"{e.kind}, evidence {version}", f"bill ({e.channel_rows})", f"local ({e.local_rows})"), list(rows)
+    sides = f"bill ({e.channel_rows})", f"local ({e.local_rows})"
+    print_table((f"{e.kind}, evidence {version}", *sides), list(rows), wrapped=sides)
+
+
+def _print_flood(desk: Desk, ticket: Ticket, flood: Flood) -> None:
+    where = f"{len(flood.scopes):,} scopes" if flood.scopes[1:] else flood.scopes[0]
+    say(f"{flood.differences:,} differences in {flood.rows:,} rows of {where}")
+    clusters = [(by, *cluster) for by, counts in flood.clusters.items() for cluster in counts.items()]
+    print_table(("by", "commonest", "differences"), clusters)
+    if not ticket.is_open:
+        return
+    sums = Counter[str]()
+    for day in desk.control.days(flood.scopes, ticket.business_date, ticket.business_date):
+        sums[day.currency] += day.result.figures.open_amount if day.result else 0
+    say(f"In question: {', '.join(_sum(amount, currency) for currency, amount in sums.items())}")
+    if not ticket.is_split:
+        say(f"Next: mend the cause, then: recon run --date {ticket.business_date}")
+        say(f"If the differences are real: recon tickets split {ticket.id} --why …")
+
+
+def _decided(desk: Desk, decision: Decision) -> str:
+    currency = decision.scope.rpartition("/")[2]
+    if not decision.is_active:
+        return f"{decision.type} withdrawn"
+    if decision.type == "import":
+        imports = desk.control.day(decision.scope, decision.first_date).imports
+        [rows] = [each.entries for each in imports if each.decision_id == decision.id]
+        return (
+            f"imported {rows.rows:,} row{'s' * (rows.rows != 1)}, net {_sum(rows.moved(currency), currency)}"
+        )
+    if evidence := decision.evidence:
+        how = "written off" if decision.type == "write_off" else "refunded outside Recon"
+        name = evidence.order_id or evidence.channel_txn_id or evidence.local_id
+        return f"{_sum(evidence.amount, currency)} {how}, for the {evidence.category} of {name}"
+    billed, recorded = (sum(m.amount for m in decision.members if m.side == side) for side in SIDES)
+    left = (
+        f"a remainder of {_sum(abs(billed - recorded), currency)}" if billed != recorded else "no remainder"
     )
+    return f"paired {_sum(billed, currency)} billed with {_sum(recorded, currency)} recorded; {left}"
 
 
-def _progress(action: Action) -> str:
-    if action.state in ("proposed", "requested"):
+def _next_step(action: Action) -> str:
+    if action.state == "stuck":
+        return f"recon tickets retry {action.id} --why …, or reject it"
+    if action.state in UNFINISHED:
+        return "once that is mended or over, recon work"
+    return f"recon tickets show {action.ticket_id}, then correct the data or request again"
+
+
+def _sum(amount: int, currency: str) -> str:
+    return f"{money(amount, currency):,} {currency}"
+
+
+def _line(action: Action) -> str:
+    return f"{action.id}: {_progress(action)}, {money(action.amount, action.currency)} {action.currency}"
+
+
+def _progress(action: Action, *, is_brief: bool = False) -> str:
+    if action.state in ("proposed", "requested") and not is_brief:
         missing = action.needs - len(action.signers)
         signed = f"asked for by {action.signers[0]}" if action.signers else "proposed"
         return f"{action.name} {signed}, needs {missing} {'more' if action.signers else 'to sign'}"

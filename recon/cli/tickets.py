@@ -13,6 +13,7 @@ from recon.cli.desk import deciding, opened, why_option
 from recon.model.kinds import ActionName, Category, Side, TicketState
 
 if TYPE_CHECKING:
+    from recon.desk.desk import Desk
     from recon.model.action import Action
     from recon.model.decision import Decision
     from recon.model.ticket import Ticket
@@ -84,8 +85,8 @@ def list_tickets(
 
     days = options.date_range(only, first, last) or (date.min, date.max)
     with opened() as desk, desk.reading() as reader:
-        desk.run.workspace.select(scopes)
-        wanted = found.Filter(scopes, () if "all" in states else states or AT_WORK, categories, owner, *days)
+        keys = [scope.key for scope in desk.run.workspace.matching(scopes)] if scopes else []
+        wanted = found.Filter(keys, () if "all" in states else states or AT_WORK, categories, owner, *days)
         listed = found.search(reader, wanted, None if as_json or only_ids else SHOWN_TICKETS + 1)
         if only_ids:
             print(*(ticket.id for ticket in listed), sep="\n")
@@ -119,7 +120,12 @@ def assign(*, names: list[str], owner: str, as_json: bool) -> None:
     from recon.desk import tickets as at_hand
 
     with deciding() as (desk, user):
-        _report(at_hand.assign(desk, user, names, owner or None), as_json)
+        _report(
+            desk,
+            at_hand.assign(desk, user, names, owner or None),
+            as_json,
+            f"assigned to {owner or 'nobody'}",
+        )
 
 
 @_command(None, _many)
@@ -129,7 +135,7 @@ def comment(*, names: list[str], text: str, as_json: bool) -> None:
     from recon.desk import tickets as at_hand
 
     with deciding() as (desk, user):
-        _report(at_hand.comment(desk, user, names, text), as_json)
+        _report(desk, at_hand.comment(desk, user, names, text), as_json, "comment added")
 
 
 @_command(None, _many, why_option)
@@ -139,23 +145,27 @@ def request(*, names: list[str], action: ActionName | None, why: str, as_json: b
     from recon.desk import approvals
 
     with deciding() as (desk, user):
-        _report(approvals.request(desk, user, names, why, action), as_json)
+        _report(desk, approvals.request(desk, user, names, why, action), as_json)
 
 
-def _step(name: str, summary: str) -> None:
+def _step(name: str, summary: str, outcome: str | None = None) -> None:
     @_command(name, _many, why_option)
     def step(*, names: list[str], why: str, as_json: bool) -> None:
         from recon.desk import approvals
 
         with deciding() as (desk, user):
-            _report(getattr(approvals, name)(desk, user, names, why), as_json)
+            _report(desk, getattr(approvals, name)(desk, user, names, why), as_json, outcome)
 
     step.help = summary
 
 
 _step("approve", "Sign an action that was proposed, or that someone else asked for.")
 _step("reject", "Turn an action down, or withdraw your own request.")
-_step("retry", "Give a stuck action three more tries, under the same key.")
+_step(
+    "retry",
+    "Give a stuck action three more tries, under the same key.",
+    "recon work gives it three more tries",
+)
 _step("undo", "Ask to take back a booking. Another person must approve.")
 
 
@@ -166,7 +176,7 @@ def pair(*, name: str, partners: Sequence[str], why: str, cause: str, as_json: b
     from recon.desk import decisions
 
     with deciding() as (desk, user):
-        _report([decisions.pair(desk, user, name, partners, why, cause)], as_json)
+        _report(desk, [decisions.pair(desk, user, name, partners, why, cause)], as_json)
 
 
 @_command("write-off", _many, why_option, _cause("written_off"))
@@ -175,7 +185,16 @@ def write_off(*, names: list[str], why: str, cause: str, as_json: bool) -> None:
     from recon.desk import decisions
 
     with deciding() as (desk, user):
-        _report(decisions.write_off(desk, user, names, why, cause), as_json)
+        _report(desk, decisions.write_off(desk, user, names, why, cause), as_json)
+
+
+@_command(None, _one, why_option, _cause("refunded_elsewhere"))
+def refunded(*, name: str, why: str, cause: str, as_json: bool) -> None:
+    """End a local_closed that the bills show as refunded outside Recon."""
+    from recon.desk import decisions
+
+    with deciding() as (desk, user):
+        _report(desk, [decisions.refunded(desk, user, name, why, cause)], as_json)
 
 
 @_command("import", why_option)
@@ -189,17 +208,17 @@ def import_items(*, file: Path, scope: str, side: Side, why: str, as_json: bool)
     from recon.pipeline.work import import_open_items
 
     with deciding() as (desk, user):
-        _report([import_open_items(desk, user, desk.scope(scope), side, file, why)], as_json)
+        _report(desk, [import_open_items(desk, user, desk.scope(scope), side, file, why)], as_json)
 
 
 @_command(None, why_option)
 @click.argument("name", metavar="DECISION")
 def withdraw(*, name: str, why: str, as_json: bool) -> None:
-    """Undo a pair, write-off or import, named by its id or by a ticket that it closed."""
+    """Undo a person's decision, named by its id or by a ticket that it closed."""
     from recon.desk import decisions
 
     with deciding() as (desk, user):
-        _report([decisions.withdraw(desk, user, name, why)], as_json)
+        _report(desk, [decisions.withdraw(desk, user, name, why)], as_json)
 
 
 @_command("false-alarm", _many, why_option, _cause("false_alarm"))
@@ -208,7 +227,7 @@ def false_alarm(*, names: list[str], why: str, cause: str, as_json: bool) -> Non
     from recon.desk import tickets as at_hand
 
     with deciding() as (desk, user):
-        _report(at_hand.dismiss(desk, user, names, why, cause), as_json)
+        _report(desk, at_hand.dismiss(desk, user, names, why, cause), as_json)
 
 
 @_command(None, _many, why_option)
@@ -217,7 +236,7 @@ def reopen(*, names: list[str], why: str, as_json: bool) -> None:
     from recon.desk import tickets as at_hand
 
     with deciding() as (desk, user):
-        _report(at_hand.reopen(desk, user, names, why), as_json)
+        _report(desk, at_hand.reopen(desk, user, names, why), as_json)
 
 
 @_command(None, _one, why_option)
@@ -225,11 +244,14 @@ def split(*, name: str, why: str, as_json: bool) -> None:
     """Give each difference of a flood a ticket of its own."""
     from recon.desk import tickets as at_hand
 
+    outcome = "split; its differences now have tickets, in recon tickets list"
     with deciding() as (desk, user):
-        _report([at_hand.split(desk, user, name, why)], as_json)
+        _report(desk, [at_hand.split(desk, user, name, why)], as_json, outcome)
 
 
-def _report(changed: Sequence["Ticket | Action | Decision"], as_json: bool) -> None:
+def _report(
+    desk: "Desk", changed: Sequence["Ticket | Action | Decision"], as_json: bool, outcome: str | None = None
+) -> None:
     from recon.cli import ticket_pages
 
-    ticket_pages.print_changed(changed, as_json=as_json)
+    ticket_pages.print_changed(desk, changed, outcome, as_json=as_json)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -13,6 +14,7 @@ from sqlalchemy import Connection, Row, Table, func, select
 from recon.model.action import Action
 from recon.model.day import Snapshot
 from recon.model.decision import Decision
+from recon.model.errors import UsageError
 from recon.model.ticket import Entity, Ticket
 from recon.store import journal, schema
 from recon.store.control import Control
@@ -57,13 +59,16 @@ def replay(entries: Iterable[dict[str, Any]]) -> Iterator[Ticket]:
 
 def verify(control: Control, known_head: str | None = None) -> Verification:
     """`known_head` is from an earlier report. If the chain lacks it, its tail has been cut or rewritten."""
+    start = "" if known_head is None else known_head.strip().lower()
+    if known_head is not None and not re.fullmatch("[0-9a-f]{8,64}", start):
+        raise UsageError("a head is a hash of 64 hexadecimal digits, or its first 8 or more")
     lake = Lake(control.var)
     with control.engine.connect() as connection:
         findings = list(islice(_broken_links(connection), MAX_FINDINGS))
         for sort, table in TABLES.items():
             findings += islice(_unexplained(connection, sort, table), MAX_FINDINGS)
-        if known_head not in (None, GENESIS) and not connection.scalar(
-            select(_audit.seq).filter_by(hash=known_head)
+        if not GENESIS.startswith(start) and not connection.scalar(
+            select(_audit.seq).where(_audit.hash.startswith(start))
         ):
             findings.append(
                 f"the chain has no entry with the hash {known_head}; its tail was cut or rewritten"

@@ -12,6 +12,7 @@ from recon.model.day import Day
 from recon.model.dialect import Dialect
 from recon.model.digest import digest
 from recon.model.kinds import INCOMING, SIDES
+from recon.model.money import EXPONENTS
 from recon.model.scope import Scope
 from recon.model.ticket import Flood, Shortage, Ticket
 from recon.store import parquet
@@ -99,7 +100,7 @@ def _describe(desk: Desk, days: list[Day]) -> tuple[dict[str, dict[str, int]], t
             hour=pl.col("occurred_at")
             .dt.convert_time_zone(desk.scope(day.scope).timezone)
             .dt.to_string("%H:00"),
-            amount=_amount_pattern(),
+            amount=_amount_pattern(day.currency),
         )
         for name, counter in counts.items():
             commonest = traits.group_by(name).len().drop_nulls().top_k(10 * SHOWN_CLUSTERS, by=["len", name])
@@ -123,11 +124,19 @@ def _open_cases(desk: Desk, days: list[Day]) -> Iterator[tuple[Day, pl.LazyFrame
             yield day, cases.filter(pl.col("state").is_in(["pending", "confirmed"]))
 
 
-def _amount_pattern() -> pl.Expr:
+def _amount_pattern(currency: str) -> pl.Expr:
     """A wrong unit shows as one factor, a forgotten surcharge as one gap, and a lost product as one price."""
     billed, recorded = pl.col("channel_amount"), pl.col("local_amount")
+    places = EXPONENTS[currency]
+
+    def money(minor: pl.Expr) -> pl.Expr:
+        exact = pl.Decimal(38, places)
+        return pl.format("{} {}", (minor.cast(exact) / 10**places).cast(exact), pl.lit(currency))
+
     return (
-        pl.when(billed == recorded)
+        pl.when(pl.any_horizontal(pl.col("channel_currency", "local_currency") != currency))
+        .then(pl.lit("in another currency"))
+        .when(billed == recorded)
         .then(pl.lit("equal"))
         .when(recorded % billed == 0)
         .then(pl.format("local is the bill × {}", recorded // billed))
@@ -135,8 +144,8 @@ def _amount_pattern() -> pl.Expr:
         .then(pl.format("local is the bill ÷ {}", billed // recorded))
         .otherwise(
             pl.coalesce(
-                pl.format("local is off by {} minor units", recorded - billed),
-                pl.format("{} minor units, on one side", pl.coalesce(billed, recorded)),
+                pl.format("local is off by {}", money(recorded - billed)),
+                pl.format("{}, on one side", money(pl.coalesce(billed, recorded))),
             )
         )
     )

@@ -8,11 +8,12 @@ from sqlalchemy import ColumnElement, func, select
 
 from recon.desk import intake, steps
 from recon.desk.desk import Desk
-from recon.model.action import Action
+from recon.model.action import IN_FLIGHT, Action
 from recon.model.errors import NotAllowedError, UsageError
 from recon.model.oversight import User
 from recon.model.ticket import AT_WORK, Ticket
 from recon.store.journal import Reader
+from recon.store.schema import actions
 from recon.store.schema import tickets as table
 
 SHORTEST_PREFIX = 5
@@ -49,6 +50,16 @@ def search(reader: Reader, wanted: Filter, limit: int | None = None) -> list[Tic
 def at_work(reader: Reader) -> dict[str, int]:
     counts = select(table.c.state, func.count()).where(table.c.state.in_(AT_WORK)).group_by(table.c.state)
     return dict(reader.connection.execute(counts).tuples().all())
+
+
+def held_up(reader: Reader) -> list[Action]:
+    """Each ticket's latest action, where it waits for something or has come to nothing. Stuck ones first."""
+    worked = select(table.c.id).where(table.c.state.in_(AT_WORK))
+    found = reader.find(Action, actions.c.ticket_id.in_(worked))
+    found += reader.among(Action, "state", ("approved", *IN_FLIGHT))
+    latest = {action.ticket_id: action for action in sorted(found, key=lambda action: action.number)}
+    noted = [a for a in latest.values() if a.note and a.state not in ("requested", "rejected", "done")]
+    return sorted(noted, key=lambda action: (action.state != "stuck", action.id))
 
 
 def matching(reader: Reader, name: str) -> list[Ticket]:
