@@ -69,7 +69,8 @@ def demo(*, folder: Path, as_json: bool) -> None:
         say("At the desk", "bold")
         say(f"{booked.id}: a lost callback on {booked.order_id} was booked, and is {booked.state}.")
         amount = f"{money(refund.amount, refund.currency)} {refund.currency}"
-        say(f"{refund.ticket_id}: {refund.signers[0]} asked to refund {amount}; it needs one more.")
+        needs = "it needs one more, and a channel's API, which the demo lacks"
+        say(f"{refund.ticket_id}: {refund.signers[0]} asked to refund {amount}; {needs}.")
         recon = shlex.quote(str(Path(sys.argv[0]).resolve())) if not shutil.which("recon") else "recon"
         note("")
         note(f"Next: cd {shlex.quote(str(folder))}")

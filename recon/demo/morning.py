@@ -48,6 +48,9 @@ def spend(folder: Path, dates: list[date]) -> Morning:
         with Run.start(Workspace.open(folder), "demo") as run:
             booked = _book_the_lost_callback(desk := Desk(run), shop)
             refund, token = _ask_for_a_refund(desk)
+            # A refund needs a channel's API, which the demo lacks. This fix needs only the shop.
+            with desk.reading() as reader:
+                [unrecorded] = reader.find(Action, name="create_record", scope=SCOPE)
             views.refresh(run.control)
     serve = f"{shlex.quote(sys.executable)} -m recon.demo.shop shop.sqlite --port {urlsplit(url).port}"
     return Morning(
@@ -56,8 +59,9 @@ def spend(folder: Path, dates: list[date]) -> Morning:
         [
             "recon tickets list",
             f"recon tickets show {booked.id}",
-            f'RECON_TOKEN={token} recon tickets approve {refund.id} --why "checked"',
             f"export SHOP_SECRET={secret}; {serve} &",
+            f'RECON_TOKEN={token} recon tickets approve {unrecorded.id} --why "the shop lacks it"',
+            "recon work",
         ],
     )
 

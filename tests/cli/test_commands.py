@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from recon.demo.shop import Shop as Endpoint
 from recon.pipeline import stages
 from tests.formats.test_workbook import locked_book
 from tests.shop import SCOPE, day, pay, refund, wechat_bill
@@ -291,3 +292,15 @@ def test_the_demo_finds_what_it_planted_and_its_cut_day_heals(tmp_path, recon, m
 def test_the_demo_never_replaces_a_real_workspace(shop, recon):
     assert recon("demo", shop.root)[0] == 2
     assert (shop.root / "recon.toml").exists()
+
+
+def test_the_fix_that_the_demo_suggests_completes(tmp_path, recon, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    advice = recon("demo")[2]
+    monkeypatch.chdir("recon-demo")
+    token, action = re.search(r"RECON_TOKEN=(\S+) .* approve (\S+)", advice).groups()
+    secret, port = re.search(r"SHOP_SECRET=(\S+); .* --port (\d+)", advice).groups()
+    monkeypatch.setenv("RECON_TOKEN", token)
+    with Endpoint(tmp_path / "recon-demo/shop.sqlite", secret).serving(int(port)):
+        assert recon("tickets", "approve", action, "--why", "checked")[0] == 0
+        assert (" work\n" in advice, recon("work", "--json")[1]["actions"]) == (True, {"done": 1})
