@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help setup demo test test-install lint format bench bench-formats bench-desk
+.PHONY: help setup demo test test-install lint format bench bench-formats bench-matchers bench-desk bench-events
 
 PYTHON ?= python3
 UV := .tools/bin/uv
@@ -35,8 +35,14 @@ bench: setup ## Time a day of 10 million rows beside the baselines (see docs/spe
 bench-formats: setup ## Time every format and the SQL source on a million rows
 	$(BIN)/python -m benchmarks.formats $(ARGS)
 
+bench-matchers: setup ## Time every matcher on 10 million rows
+	$(BIN)/python -m benchmarks.matchers $(ARGS)
+
 bench-desk: setup ## Time tickets, bookings and an idle cycle
 	$(BIN)/python -m benchmarks.desk $(ARGS)
+
+bench-events: setup ## Time the event endpoint beside a bare durable server
+	$(BIN)/python -m benchmarks.events $(ARGS)
 
 $(UV):
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Recon needs Python 3.11 or later: make PYTHON=python3.11")'

@@ -106,7 +106,7 @@ class Bench:
         medians = {
             name: statistics.median(seconds for seconds, _ in runs) for name, runs in self.results.items()
         }
-        units = [name for name in ("recon run", "DuckDB", "datacompy") if name in medians]
+        units = [name for name in ("recon run", "channel", "DuckDB", "datacompy") if name in medians]
         print(
             f"| {self.rows:,} rows | seconds | range | peak GB | "
             + " | ".join(f"÷ {name}" for name in units)
@@ -138,7 +138,7 @@ def _check(name: str, found: int, planted: int) -> None:
         sys.exit(f"{name} found {found} differences, but {planted} were planted")
 
 
-def _forget(root: Path) -> Path:
+def forget(root: Path) -> Path:
     shutil.rmtree(root / "var", ignore_errors=True)
     return root
 
@@ -146,14 +146,14 @@ def _forget(root: Path) -> Path:
 def measure(bench: Bench, parts: list[str], repeats: int, earlier_days: int) -> None:
     root, differences = bench.workspace("usual")
     for _ in range(repeats):
-        bench.run("recon run", _forget(root), differences)
+        bench.run("recon run", forget(root), differences)
         bench.run("recon run --rematch", root, differences, "--rematch")
         bench.time("recon --help", [*RECON, "--help"], root)
         bench.time("recon status", [*RECON, "status"], root)
         bench.time("recon trace", [*RECON, "trace", f"SO{DAY:%Y%m%d}{bench.rows // 2:010}"], root)
         bench.time("recon sql", [*RECON, "sql", "select kind, sum(amount) from entries group by kind"], root)
         if "dagster" in parts:
-            bench.dagster(_forget(root), differences)
+            bench.dagster(forget(root), differences)
         if "baselines" in parts:
             bench.baseline("DuckDB", "bare_duckdb.py", root, differences)
             bench.baseline("datacompy", "with_datacompy.py", root, differences)
@@ -165,7 +165,7 @@ def measure(bench: Bench, parts: list[str], repeats: int, earlier_days: int) -> 
         if shape in parts:
             root, differences = bench.workspace(shape, shape=shape)
             for _ in range(repeats):
-                bench.run(name, _forget(root), differences)
+                bench.run(name, forget(root), differences)
             shutil.rmtree(root)
 
     if "earlier_days" in parts:

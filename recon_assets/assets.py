@@ -7,7 +7,7 @@ import dagster as dg
 
 from recon.model.day import Day
 from recon.model.scope import Scope
-from recon.pipeline import stages
+from recon.pipeline import across, stages
 from recon.store import views
 from recon.store.control import Control
 from recon.store.workspace import Workspace
@@ -52,7 +52,9 @@ def day_assets(
         context: dg.AssetCheckExecutionContext, workspace: WorkspaceResource
     ) -> dg.AssetCheckResult:
         """Every source has arrived, and all that it offers as proof holds."""
-        refused = [day for day in _stored_days(context, workspace.open()) if not day.is_complete]
+        refused = [
+            day for day in _stored_days(context, workspace.open()) if not (day.is_complete or day.is_partial)
+        ]
         # A range has one result, and one bad day must not stop the others.
         severity = dg.AssetCheckSeverity.WARN if _is_range(context) else dg.AssetCheckSeverity.ERROR
         return dg.AssetCheckResult(
@@ -92,6 +94,7 @@ def day_assets(
                     for business_date in dates:
                         stages.match(run, scope, business_date)
                     neighbours += stages.clear(run, scope, stages.look_up(run, scope, dates))
+                neighbours += across.cross(run)
             views.refresh(run.control)
             days = _stored_days(context, run.workspace)
             if events.MATCHING in selected:
@@ -103,7 +106,7 @@ def day_assets(
             if events.SUMMARIES in selected:
                 changed = {(day.scope, day.business_date): day for day in neighbours + days}
                 yield from events.summaries(run.control, list(changed.values()))
-        if refused := [day for day in days if day.status != "matched"]:
+        if refused := [day for day in days if day.status != "matched" and not day.is_partial]:
             if not _is_range(context):
                 raise dg.Failure(_reasons(refused), allow_retries=False)
             context.log.warning(_reasons(refused))

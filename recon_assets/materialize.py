@@ -16,7 +16,7 @@ def main(dates: list[date]) -> int:
     with dg.DagsterInstance.get() as instance:
         instance.add_dynamic_partitions("scope", list(workspace.scopes))
         for business_date in dates:
-            for scope in workspace.scopes:
+            for scope in (key for key, each in workspace.scopes.items() if each.has(business_date)):
                 key = key_of(scope, business_date)
                 result = job.execute_in_process(partition_key=key, instance=instance, raise_on_error=False)
                 # The gate is meant to stop a day that is not complete. Any other failure is ours.

@@ -71,6 +71,8 @@ def day(number):
 
 def toml(table, separator=", "):
     def spelt(value):
+        if isinstance(value, list):
+            return f"[{', '.join(map(spelt, value))}]"
         return f"{{ {toml(value)} }}" if isinstance(value, dict) else json.dumps(value, ensure_ascii=False)
 
     return separator.join(f"{json.dumps(key)} = {spelt(value)}" for key, value in table.items())

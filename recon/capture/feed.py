@@ -1,15 +1,16 @@
 """A source as one scope reads it. Nothing here opens a file, and naming one loads no Polars."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, replace
 from datetime import date
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from recon import formats
 from recon.model.api import HttpSource
 from recon.model.day import dates
 from recon.model.digest import digest
 from recon.model.kinds import Side
+from recon.model.layout import Layout
 from recon.model.platform import Platform
 from recon.model.scope import Scope, Source
 from recon.model.source import FileSource
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from recon.formats.contract import Expected
 
 # Raise this when the same bytes and settings would give other entries or another verdict.
-READER_VERSION = 2
+READER_VERSION = 3
 # These say how to get at the rows, and not which rows or how they are read.
 _ACCESS = {
     *("quiet_seconds", "reread_days", "timeout_seconds", "requests_per_second"),
@@ -46,12 +47,17 @@ class Claim(NamedTuple):
 
     currencies: Among
     sub_accounts: Among
+    is_by_settlement: bool = False
+    """A payout holds what was settled in its currency, whatever the customers paid in."""
 
     @property
     def rows(self) -> "pl.Expr":
         import polars as pl
 
-        in_currency = self.currencies.test(pl.col("currency").cast(pl.String))
+        currency = (
+            pl.coalesce("settled_currency", "currency") if self.is_by_settlement else pl.col("currency")
+        )
+        in_currency = self.currencies.test(currency.cast(pl.String))
         return in_currency & self.sub_accounts.test(pl.col("sub_account").fill_null(""))
 
 
@@ -96,6 +102,16 @@ class Feed:
         return self.is_live
 
     @property
+    def indexed_side(self) -> Side | None:
+        """Only rows that are paired are looked up by their ids."""
+        return self.side if self.scope.is_pairing else None
+
+    @property
+    def reads_today(self) -> bool:
+        """An API's pages would shift while the day goes on."""
+        return self.scope.is_incremental and not isinstance(self.source, HttpSource)
+
+    @property
     def is_shared(self) -> bool:
         return bool(self.platform) or len(self._siblings) > 1
 
@@ -111,7 +127,8 @@ class Feed:
             return digest(None)
         settings = self.source.model_dump(exclude_defaults=True, exclude=_ACCESS)
         whose = self.scope.account, self.sub_account, self.token_env, bool(self.platform)
-        return digest(READER_VERSION, settings, whose, self.scope.timezone, self._default_currency)
+        reading = self.scope.timezone, self._default_currency, astuple(self._layout), *sorted(self._wants)
+        return digest(READER_VERSION, settings, whose, *reading)
 
     @cached_property
     def readers(self) -> list[Scope]:
@@ -130,7 +147,14 @@ class Feed:
 
         account = self.sub_account or self.scope.account
         return Expected(
-            day, account, self._default_currency, self.scope.timezone, self.source, bool(self.platform)
+            day,
+            account,
+            self._default_currency,
+            self.scope.timezone,
+            self.source,
+            bool(self.platform),
+            self._wants,
+            self._layout,
         )
 
     def claim(self, day: date) -> Claim:
@@ -138,13 +162,28 @@ class Feed:
         first, *others = [s.currency for s in self._siblings if s.has(day)] or [self.scope.currency]
         is_first = self.scope.currency == first
         currencies = Among(tuple(others)) if is_first else Among((self.scope.currency,), is_inverted=False)
+        is_by_settlement = "ref_id" in self._wants
         if not (platform := self.platform):
-            return Claim(currencies, Among())
+            return Claim(currencies, Among(), is_by_settlement)
         merchants = platform.merchants if self.scope.is_unclaimed else [self.scope]
         marks = sorted(
             mark for merchant in merchants if merchant.has(day) for mark in platform.marks(merchant)
         )
-        return Claim(currencies, Among(tuple(marks), is_inverted=self.scope.is_unclaimed))
+        return Claim(currencies, Among(tuple(marks), is_inverted=self.scope.is_unclaimed), is_by_settlement)
+
+    @property
+    def _wants(self) -> frozenset[Literal["method", "ref_id", "memo"]]:
+        if self.scope.matcher == "payout":
+            return frozenset(["ref_id" if self.side == "bill" else "memo"])
+        by_method = self.side == "bill" and any(rule.methods for rule in self.scope.fees)
+        return frozenset(["method"] if by_method else [])
+
+    @property
+    def _layout(self) -> Layout:
+        layout = self.scope.layout(self.side)
+        if self.scope.is_pairing or self.scope.matcher == "payout":
+            return layout
+        return replace(layout, currencies=tuple(sorted(scope.currency for scope in self._siblings)))
 
     @cached_property
     def _siblings(self) -> list[Scope]:

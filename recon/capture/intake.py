@@ -69,7 +69,7 @@ class Intake:
         if feed.platform:
             written = entries.write_by_sub_account(lake, self.day, names, reading.batches(), self.scratch)
         else:
-            written = entries.write(lake, self.day, feed.side, names, reading.batches())
+            written = entries.write(lake, self.day, feed.indexed_side, names, reading.batches())
         # An export's time, a zip's dates and the order of a query's rows make no new version.
         may_be_alike = (feed.is_live or delivery.statements) and earlier and earlier.doubt == delivery.doubt
         if may_be_alike and earlier and earlier.entries and entries.are_alike(lake, earlier.entries, written):

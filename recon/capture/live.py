@@ -19,9 +19,13 @@ from recon.store.run import Clock
 if TYPE_CHECKING:
     from recon.capture.databases import Snapshot
 
+DURING_THE_DAY = timedelta(minutes=15)
+
 
 def next_reading(source: LiveSource, ended_at: datetime, now: datetime) -> datetime | None:
     """Late rows grow rarer with time: an hour after the day's end, then 2, 4, 8… up to `reread_days`."""
+    if now < ended_at:
+        return ended_at - (ended_at - now - timedelta.resolution) // DURING_THE_DAY * DURING_THE_DAY
     age, wait, last = now - ended_at, timedelta(hours=1), timedelta(days=source.reread_days)
     while wait <= age:
         wait *= 2
@@ -66,19 +70,22 @@ class Query(Live):
     source: SqlSource
 
     def look(self, day: date) -> Sighting:
-        self.check_ended(day)
-        with self.caught_up(day):
+        window = self.feed.window(day)
+        is_today = self.feed.reads_today and window.start <= self.clock() < window.end
+        if not is_today:
+            self.check_ended(day)
+        with self.caught_up(day, is_today=is_today):
             stamps = (self.stamp(day, self.clock()),)
 
         def fetch(errand: Errand) -> Delivery:
-            with self.caught_up(day) as database:
+            with self.caught_up(day, is_today=is_today) as database:
                 database.export(self.feed.window(day), target := errand.folder / uuid4().hex)
             return Delivery(stamps, (Arrival(f"query {day}", target),))
 
         return Sighting(stamps, fetch, is_exact=False)
 
     @contextmanager
-    def caught_up(self, day: date) -> Iterator["Snapshot"]:
+    def caught_up(self, day: date, *, is_today: bool = False) -> Iterator["Snapshot"]:
         """One snapshot of the database, whose own watermark shows that it has the whole day."""
         from recon.capture.databases import open_snapshot
 
@@ -86,7 +93,7 @@ class Query(Live):
         end = self.feed.window(day).end.astimezone(zone)
         with open_snapshot(self.source, self.feed.scope.timezone, self.feed.sub_account) as database:
             watermark = database.watermark()
-            if watermark is None or watermark < end:
+            if not is_today and (watermark is None or watermark < end):
                 found = watermark.astimezone(zone).isoformat(" ", "seconds") if watermark else "empty"
                 raise NotArrivedError(f"the database's watermark is {found}, and the day ends at {end}")
             yield database

@@ -18,7 +18,6 @@ from recon.model.dialect import Column
 from recon.model.digest import digest
 from recon.model.entry import ENTRY
 from recon.model.errors import IncompleteError
-from recon.model.kinds import TOTALLED
 from recon.model.source import SqlSource
 from recon.store import entries, parquet
 from recon.store.key_index import Hashes, KeyIndex, hashed
@@ -79,7 +78,9 @@ class Lookup:
     def _rows(self, path: str, numbers: pl.LazyFrame) -> pl.DataFrame:
         wanted = numbers.drop_nulls().collect().to_series().implode()
         rows = parquet.scan(self.run.lake, path).with_row_index()
-        return rows.filter(pl.col("index").is_in(wanted) & ~pl.col("kind").is_in(TOTALLED)).collect()
+        return rows.filter(
+            pl.col("index").is_in(wanted) & ~pl.col("kind").is_in(self.feed.scope.totalled)
+        ).collect()
 
     def _ask(self, wanted: dict[Column, pl.Series]) -> tuple[RawFile, pl.DataFrame]:
         run, feed, date = self.run, self.feed, self.day.business_date

@@ -15,11 +15,16 @@ from recon.store.lake import Lake
 
 def of(lake: Lake, feed: Feed, day: date, captured: Entries) -> Entries:
     claim = feed.claim(day)
-    if not feed.platform and all(claim.currencies.has(total.currency) for total in captured.totals):
+    seen = [total.currency for total in captured.totals] + list(
+        captured.settled_currencies * claim.is_by_settlement
+    )
+    if not feed.platform and all(map(claim.currencies.has, seen)):
         return captured
     ours = _ours(feed, day)
     rows = parquet.scan(lake, captured.path).filter(ours)
-    return entries.write(lake, day, feed.side, entries.files_of(lake, captured, ours), rows.collect_batches())
+    return entries.write(
+        lake, day, feed.indexed_side, entries.files_of(lake, captured, ours), rows.collect_batches()
+    )
 
 
 def joined(lake: Lake, day: date, side: Side, own: Entries, more: Sequence[Entries]) -> Entries:
@@ -36,7 +41,7 @@ def with_own_totals(
 ) -> dict[Side, Snapshot]:
     """Other sub-merchants' rows say nothing of what one's own source should have."""
     result = dict(snapshots)
-    for shared, own in permutations(feeds):
+    for shared, own in permutations(feeds, 2):
         captured, alone = snapshots[shared.side].entries, snapshots[own.side]
         if captured and shared.platform and not own.platform and (alone.doubt or alone.covers is not None):
             tally = entries.Tally()

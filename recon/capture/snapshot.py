@@ -1,9 +1,10 @@
 """Capture one source for one date: decide whether to read it, and what its failures mean."""
 
+import math
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -63,6 +64,7 @@ class Capture:
             return run.answers[feed.key, self.day]
 
     def _ask(self, latest: Snapshot | None, previous: Snapshot | None, lease: Lease | None) -> Snapshot:
+        now = self.run.clock()
         try:
             sighting = self._look()
         except (NotArrivedError, RefusedError) as error:
@@ -73,7 +75,7 @@ class Capture:
             self._note_answer()
             return latest
         try:
-            snapshot = self._fetched(sighting, latest, lease)
+            snapshot = self._fetched(sighting, latest, lease, self._is_partial(sighting, now))
         except (NotArrivedError, IncompleteError) as error:
             self._note_failure(error)
             # Where the look has shown new content, the old is no longer the truth.
@@ -94,6 +96,10 @@ class Capture:
                 run.outages[feed.key] = error  # One listing serves all days, and failed logins lock accounts.
             raise
 
+    def _is_partial(self, sighting: Sighting, now: datetime) -> bool:
+        written_at = min(now.timestamp(), sighting.written_ns / 1e9 or math.inf)
+        return self.feed.reads_today and written_at < self.feed.window(self.day).end.timestamp()
+
     def _note_answer(self) -> None:
         self.run.silences[self.feed.server] = 0
 
@@ -109,7 +115,9 @@ class Capture:
             cause = f"{error} (for {feed.scope.key} and others, so this scope was not tried)"
             run.outages[feed.server] = UnreachableError(cause)
 
-    def _fetched(self, sighting: Sighting, latest: Snapshot | None, lease: Lease | None) -> Snapshot:
+    def _fetched(
+        self, sighting: Sighting, latest: Snapshot | None, lease: Lease | None, is_partial: bool
+    ) -> Snapshot:
         with TemporaryDirectory(dir=self.run.scratch) as scratch:
             with self.progress(f"fetching {self.day}", None) if self.feed.is_polled else nullcontext():
                 delivery = sighting.fetch(Errand(self.run, Path(scratch), lease, self.on_paging))
@@ -122,7 +130,7 @@ class Capture:
         # The copy and the entries are of the same bytes only if the files held still.
         if not snapshot or not delivery.held_still():
             raise NotArrivedError(f"{delivery.files[0].name} is still being written")
-        snapshot = self._asked(snapshot)
+        snapshot = self._asked(snapshot.but(is_partial=is_partial))
         self.run.add_snapshot(lease, snapshot, self.day)
         return snapshot
 
@@ -150,7 +158,7 @@ class Capture:
         )
         manifests = self._archived(previous.manifests if source.manifest else ())
         delivery = Delivery((), self._archived(previous.files), manifests, awaited)
-        return self._fetched(Sighting((), lambda _: delivery), None, None)
+        return self._fetched(Sighting((), lambda _: delivery), None, None, previous.is_partial)
 
     def _archived(self, files: tuple[RawFile, ...]) -> tuple[Arrival, ...]:
         return tuple(Arrival(file.name, self.run.lake.raw(file.sha256)) for file in files)

@@ -29,7 +29,14 @@ def connect(feed: Feed, control: Control, clock: Clock) -> Iterator[Transport]:
         elif isinstance(source, SqlSource):
             yield Query(feed, source, clock)
         else:
-            caller = Caller(feed.workspace.root, clock, scope.account, feed.sub_account, feed.token_env)
+            caller = Caller(
+                feed.workspace.root,
+                clock,
+                scope.account,
+                feed.sub_account,
+                feed.token_env,
+                lists_payouts=scope.matcher == "payout",
+            )
             api = stack.enter_context(channels.connect(source, caller))
             yield (
                 Bills(feed, source, clock, api)

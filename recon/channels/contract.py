@@ -25,6 +25,8 @@ class Caller:
     sub_account: str | None = None
     token_env: str | None = None
     """The variable with a sub-merchant's grant, such as Alipay's app_auth_token."""
+    lists_payouts: bool = False
+    """A day is its payouts and the rows that they pay out, whatever their date. Only Stripe needs telling."""
 
 
 @dataclass(frozen=True)

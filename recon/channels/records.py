@@ -37,24 +37,24 @@ def read(document: Any, order_id: str) -> list[Record]:
     rows = [{name.lower(): value for name, value in row.items()} for row in document]
     # As in a file, a default applies only when the whole column is absent.
     blank = {name: None for row in rows for name in row}
-    records = [_record(blank | row) for row in rows]
-    if any(record.order_id not in (order_id, None) for record in records):
+    records = [record(blank | row) for row in rows]
+    if any(each.order_id not in (order_id, None) for each in records):
         raise ValueError("a record is of another order than the one asked for")
     return records
 
 
-def _record(row: dict[str, Any]) -> Record:
+def record(row: dict[str, Any]) -> Record:
     kind, amount = _word(row, "kind", KINDS), _money(row, "amount")
     if amount is None:
         raise ValueError("a record has no amount")
     if amount < 0 and "kind" not in row:
         raise ValueError("an amount is negative, but without a kind every record is a payment")
-    currency, channel_txn_id = _text(row, "currency"), _text(row, "channel_txn_id")
+    currency, channel_txn_id = text(row, "currency"), text(row, "channel_txn_id")
     return Record(
-        id=_text(row, "id"),
+        id=text(row, "id"),
         kind=kind,
-        order_id=_text(row, "order_id"),
-        refund_id=_text(row, "refund_id") if kind in REFUNDS else None,
+        order_id=text(row, "order_id"),
+        refund_id=text(row, "refund_id") if kind in REFUNDS else None,
         channel_txn_id=None if channel_txn_id == "0" else channel_txn_id,
         status=_word(row, "status", STATUSES),
         currency=currency and known_currency(currency),
@@ -64,7 +64,7 @@ def _record(row: dict[str, Any]) -> Record:
     )
 
 
-def _text(row: dict[str, Any], column: str) -> str | None:
+def text(row: dict[str, Any], column: str) -> str | None:
     if isinstance(value := row.get(column), bool | dict | list):
         raise ValueError(f"{column} is neither text nor a number")
     return (documents.text(value) or "").strip() or None
@@ -73,7 +73,7 @@ def _text(row: dict[str, Any], column: str) -> str | None:
 def _word(row: dict[str, Any], column: str, known: tuple[Word, ...]) -> Word:
     if column not in row:
         return known[0]
-    written = _text(row, column) or ""
+    written = text(row, column) or ""
     for word in known:
         if word == written.lower():
             return word
@@ -81,7 +81,7 @@ def _word(row: dict[str, Any], column: str, known: tuple[Word, ...]) -> Word:
 
 
 def _money(row: dict[str, Any], column: str) -> Decimal | None:
-    if (written := _text(row, column)) is None:
+    if (written := text(row, column)) is None:
         return None
     if not _AMOUNT.fullmatch(written):
         raise ValueError(f"{column} is {written!r}, where an amount such as 12.50 belongs")

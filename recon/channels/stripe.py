@@ -1,5 +1,6 @@
 """Stripe's balance transactions, newest first, and the query and refund of a payment."""
 
+import json
 import re
 from collections.abc import Iterator
 from decimal import Decimal
@@ -13,7 +14,7 @@ from recon.channels.http import Http, Reply
 from recon.channels.payments import Outcome, Payment, Refund
 from recon.formats.stripe_rows import decimals
 from recon.model.api import StripeApi
-from recon.model.errors import RefusedError
+from recon.model.errors import NotArrivedError, RefusedError
 from recon.model.money import known_currency, to_major, to_minor
 from recon.model.window import Window
 
@@ -36,6 +37,7 @@ _ROW_FIELDS = (
     "exchange_rate",
 )
 _SOURCE_FIELDS = ("id", "object", "amount", "amount_captured", "currency")
+_PAYOUT_TYPES = ("payout", "payout_failure", "payout_cancel")
 _PAYMENT_ID = re.compile(r"(?P<charge>(?:ch|py)_\w+)|(?P<payment_intent>pi_\w+)", re.ASCII)
 _ERROR = ("error.code", "error.message")
 _PASSING = ("idempotency_key_in_use", "lock_timeout", "rate_limit")
@@ -44,6 +46,7 @@ _PASSING = ("idempotency_key_in_use", "lock_timeout", "rate_limit")
 class Client:
     def __init__(self, settings: StripeApi, caller: Caller, http: Http) -> None:
         self._settings, self._http = settings, http
+        self._lists_payouts = caller.lists_payouts
         key = http.credential(caller.token_env or settings.key_env)
         self._headers = {"Authorization": f"Bearer {key}", "Stripe-Version": VERSION}
         if caller.sub_account:
@@ -53,17 +56,10 @@ class Client:
         """Stripe gives no sign of it. Late rows are found by reading the day again."""
 
     def page(self, window: Window, cursor: str | None) -> Page:
-        seconds = range(int(window.start.timestamp()), int(window.end.timestamp()))
-        query = {
-            "created[gte]": seconds.start,
-            "created[lt]": seconds.stop,
-            "limit": PAGE_ROWS,
-            "starting_after": cursor,
-            "expand[]": ["data.source", *(f"data.source.{link}" for link in _LINKS)],
-        }
-        url = f"{self._settings.base_url}/v1/balance_transactions"
-        request = Request("GET", url, self._headers, params=query)
-        return self._http.call(lambda: request, lambda reply: self._page(reply, seconds))
+        if self._lists_payouts:
+            return self._payout_page(window, cursor)
+        rows, after = self._transactions({"starting_after": cursor}, window)
+        return _page([self._row(row) for row in rows], after)
 
     def records(self, body: bytes) -> list[tuple[str, dict[str, Any]]]:
         return [(row["id"], row) for row in documents.parse(body)["data"]]
@@ -182,13 +178,56 @@ class Client:
         # What is no object has none of the fields that its reader demands.
         return document if isinstance(document := reply.json(), dict) else {}
 
-    def _page(self, reply: Reply, seconds: range) -> Page:
-        rows, has_more = _listed(self._document(reply), "balance transaction")
+    def _transactions(
+        self, filters: dict[str, Any], window: Window | None = None
+    ) -> tuple[list[dict[str, Any]], str | None]:
+        """One page, and the id after which the next begins."""
+        expansions = ["data.source", *(f"data.source.{link}" for link in _LINKS)]
+        query = filters | {"limit": PAGE_ROWS, "expand[]": expansions}
+        seconds = range(int(window.start.timestamp()), int(window.end.timestamp())) if window else None
+        if seconds:
+            query |= {"created[gte]": seconds.start, "created[lt]": seconds.stop}
+        url = f"{self._settings.base_url}/v1/balance_transactions"
+        request = Request("GET", url, self._headers, params=query)
+        rows, has_more = self._http.call(
+            lambda: request, lambda reply: _listed(self._document(reply), "balance transaction")
+        )
         for row in rows:
-            if (documents.count(row.get("created")) or 0) not in seconds:
+            if seconds and (documents.count(row.get("created")) or 0) not in seconds:
                 raise RefusedError(f"{NAME} sent {self._http.quote(row['id'])}, which is not of this day")
-        stored = {"object": "list", "data": [self._row(row) for row in rows], "has_more": has_more}
-        return Page(documents.dump(stored).encode(), rows[-1]["id"] if has_more else None)
+        return rows, rows[-1]["id"] if has_more else None
+
+    def _payout_page(self, window: Window, cursor: str | None) -> Page:
+        """The cursor holds the filters of each list that is still to be read."""
+        filters, *waiting = json.loads(cursor) if cursor else [{"type": name} for name in _PAYOUT_TYPES]
+        payout_id = filters.get("payout")
+        rows, after = self._transactions(filters, None if payout_id else window)
+        if after:
+            waiting.insert(0, filters | {"starting_after": after})
+        if payout_id:
+            kept = [self._paid_out(row, payout_id) for row in rows if _source_id(row) != payout_id]
+        else:
+            kept = [self._row(row) | {"automatic_payout_id": _source_id(row)} for row in rows]
+        if filters.get("type") == "payout":
+            waiting[:0] = [{"payout": _source_id(row)} for row in rows if self._has_rows(row)]
+        return _page(kept, json.dumps(waiting) if waiting else None)
+
+    def _has_rows(self, row: dict[str, Any]) -> bool:
+        payout, name = row.get("source"), self._http.quote(_source_id(row) or row["id"])
+        is_automatic = documents.find(payout, "automatic")
+        if not isinstance(is_automatic, bool) or not _source_id(row):
+            raise RefusedError(f"{NAME} does not say whether {name} is automatic; let the key read payouts")
+        if is_automatic and documents.find(payout, "reconciliation_status") != "completed":
+            raise NotArrivedError(f"{NAME} has not yet listed the rows of the payout {name}")
+        return is_automatic
+
+    def _paid_out(self, row: dict[str, Any], payout_id: str) -> dict[str, Any]:
+        kept = self._row(row) | {"automatic_payout_id": payout_id}
+        if row.get("type") not in _PAYOUT_TYPES:
+            return kept
+        # Another payout, or its return, is a payout on its own day. Here it only changes this one's sum.
+        carried = {"id": f"{row['id']}:{payout_id}", "reporting_category": "other_adjustment", "source": None}
+        return kept | carried
 
     def _row(self, row: dict[str, Any]) -> dict[str, Any]:
         kept = {name: row[name] for name in _ROW_FIELDS if name in row}
@@ -198,12 +237,24 @@ class Client:
         if not isinstance(source, dict):
             return source
         kept = {name: source[name] for name in fields if name in source}
+        if method := documents.text(documents.find(source, "payment_method_details.type")):
+            kept["payment_method_details"] = {"type": method}
         keys = (self._settings.order_key, self._settings.refund_key)
         metadata = source.get("metadata") or {}
         kept["metadata"] = {key: metadata[key] for key in keys if key in metadata}
         return kept | {
             name: self._source(source[name], ("id", "object")) for name in _LINKS if name in source
         }
+
+
+def _page(rows: list[dict[str, Any]], next_cursor: str | None) -> Page:
+    stored = {"object": "list", "data": rows, "has_more": next_cursor is not None}
+    return Page(documents.dump(stored).encode(), next_cursor)
+
+
+def _source_id(row: dict[str, Any]) -> str | None:
+    source = row.get("source")
+    return documents.text(source.get("id") if isinstance(source, dict) else source)
 
 
 def _kind_of(payment_id: str | None) -> str | None:

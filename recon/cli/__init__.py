@@ -7,7 +7,7 @@ from io import TextIOWrapper
 
 import click
 
-from recon.cli import dagster, desk, looking, running, setting_up, tickets
+from recon.cli import dagster, desk, looking, running, serving, setting_up, tickets
 from recon.cli.options import EXIT_FAILURE, EXIT_USAGE, workspace_option
 from recon.model.errors import ReconError, UsageError
 
@@ -24,6 +24,7 @@ def cli() -> None:
 for command in (
     dagster.demo,
     dagster.up,
+    serving.serve,
     setting_up.init,
     setting_up.doctor,
     setting_up.inspect,

@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from recon.cli import options
+from recon.cli import options, serving
 from recon.model.errors import ReconError, UsageError
 
 if TYPE_CHECKING:
@@ -61,9 +61,13 @@ def demo(*, folder: Path, as_json: bool) -> None:
     at_the_desk = morning.spend(folder, made.dates)
     control = Control(workspace.var)
     days = control.days()
-    shown.print_days(days, as_json=as_json)
-    if not as_json:
-        shown.print_differences(control, days, limit=50)
+    if as_json:
+        shown.print_days(days, as_json=True)
+    else:
+        bills = [day for day in days if workspace.scopes[day.scope].matcher == "channel"]
+        shown.print_days(bills, as_json=False)
+        shown.print_differences(control, bills, limit=50)
+        shown.print_differences(control, [day for day in days if day not in bills], limit=50)
         booked, refund = at_the_desk.booked, at_the_desk.refund
         say()
         say("At the desk", "bold")
@@ -82,8 +86,15 @@ def demo(*, folder: Path, as_json: bool) -> None:
 @click.option(
     "--port", type=click.IntRange(1, 65535), default=3000, show_default=True, help="Of the Dagster UI."
 )
+@click.option(
+    "--serve-port",
+    type=click.IntRange(1, 65535),
+    default=serving.PORT,
+    show_default=True,
+    help="Of `recon serve`, which runs too when a scope has `realtime`.",
+)
 @options.workspace_option
-def up(*, port: int) -> None:
+def up(*, port: int, serve_port: int) -> None:
     """Start the Dagster UI and daemon on loopback.
 
     Days are then reconciled as their files arrive.
@@ -92,7 +103,7 @@ def up(*, port: int) -> None:
 
     from recon.cli.output import note
 
-    home, environment = _dagster_home(options.open_workspace())
+    home, environment = _dagster_home(workspace := options.open_workspace())
     if _is_listening(port):
         raise UsageError(f"port {port} is taken; choose another with --port")
     code = ["--workspace", str(files("recon_assets") / "workspace.yaml")]
@@ -109,8 +120,15 @@ def up(*, port: int) -> None:
         except Timeout:
             raise UsageError("`recon up` is already running for this workspace") from None
         processes: dict[str, subprocess.Popen[bytes]] = {}
-        is_up = False
+        is_up, server = False, None
+        if any(scope.takes_events for scope in workspace.scopes.values()):
+            serve = ["-m", "recon", "serve", "--port", str(serve_port)]
+            server = stack.enter_context(_service(serve, home / "serve.log", environment))
+            note(f"Events go to http://{HOST}:{serve_port}/events/MERCHANT/CHANNEL.")
         while not stop.wait(0.2):
+            if server and server.poll() is not None:
+                server = None
+                note(f"`recon serve` stopped; see {home / 'serve.log'}. Days are still reconciled.")
             # The daemon starts second, so that only one of the two creates Dagster's tables.
             name = "daemon" if processes else "webserver"
             if name not in processes and (name == "webserver" or _is_listening(port)):

@@ -28,10 +28,12 @@ def opened() -> Iterator["Desk"]:
     """The desk, with its tickets up to date, and the views brought up to date afterwards."""
     from recon.desk import intake
     from recon.desk.desk import Desk
+    from recon.pipeline import across
     from recon.store import views
     from recon.store.run import Run
 
     with Run.start(options.open_workspace(), options.started_by()) as run:
+        across.cross(run)
         intake.sync(desk := Desk(run))
         yield desk
         views.refresh(run.control)

@@ -5,13 +5,14 @@ from typing import Any
 
 from recon.cli.output import money, say
 
-_IDS = ("id", "order_id", "refund_id", "channel_txn_id", "alias_id")
+_IDS = ("id", "order_id", "refund_id", "channel_txn_id", "alias_id", "ref_id", "account")
 
 
 def print_story(rows: Sequence[dict[str, Any]], differences: Sequence[dict[str, Any]]) -> None:
     for row in rows:
         amount = f"{money(row['amount'], row['row_currency'])} {row['row_currency']}"
-        say(f"{row['business_date']}  {row['side']:5}  {row['kind']} {amount}, {row['status']}", "bold")
+        state = row["document_state"] or row["status"]
+        say(f"{row['business_date']}  {row['source']:5}  {row['kind']} {amount}, {state}", "bold")
         say(f"    {row['merchant']}/{row['channel']}/{row['currency']}  {row['file']}, line {row['line']}")
         say("    " + "  ".join(f"{name} {row[name]}" for name in _IDS if row[name]))
         outcome = f"{row['category']}, {row['state']}" if row["category"] else row["outcome"]
@@ -22,3 +23,5 @@ def print_story(rows: Sequence[dict[str, Any]], differences: Sequence[dict[str, 
         ended += f", superseded by {row['superseded_by']}" if row["superseded_by"] else ""
         name = f"difference {row['difference_id']} of {row['business_date']}"
         say(f"{name}: {row['category']}, {row['state']}{ended}", "bold")
+        if row["expected_state"]:
+            say(f"    expected {row['expected_state']}; found {row['actual_state']}")

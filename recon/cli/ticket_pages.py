@@ -29,7 +29,7 @@ def print_list(desk: Desk, listed: list[Ticket], limit: int | None, *, as_json: 
         return
     rows = [
         (
-            *(t.id, t.scope, t.business_date, t.category, t.state, t.order_id, money(t.amount, t.currency)),
+            *(t.id, t.scope, t.business_date, t.category, t.state, t.reference, money(t.amount, t.currency)),
             *(t.owner, _due(t, desk.now), _progress(latest[t.id], is_brief=True) if t.id in latest else None),
         )
         for t in listed[:limit]
@@ -69,7 +69,9 @@ def print_ticket(desk: Desk, name: str, *, as_json: bool) -> None:
         say(f"Owner: {ticket.owner or 'nobody'}. Due: {_due(ticket, desk.now) or 'no time'}.")
     say()
     if ticket.evidence:
-        _print_sides(ticket.evidence, ticket.evidence_version)
+        (_print_finding if ticket.evidence.subject_id else _print_sides)(
+            ticket.evidence, ticket.evidence_version
+        )
     if ticket.flood:
         _print_flood(desk, ticket, ticket.flood)
     say()
@@ -162,13 +164,33 @@ def _print_sides(e: Evidence, version: int) -> None:
 
     bill: list[str | None] = [e.order_id, e.channel_txn_id, "succeeded"] if e.channel_rows else [None] * 3
     local: list[str | None] = (
-        [e.local_order_id or e.order_id, e.local_id, e.local_status] if e.local_rows else [None] * 3
+        [e.local_order_id or e.order_id, e.local_id, e.local_status]
+        if e.local_rows or e.other_scope
+        else [None] * 3
     )
     bill += side(e.channel_currency, e.channel_amount, e.channel_fee, e.channel_file, e.channel_line)
     local += side(e.local_currency, e.local_amount, e.local_fee, e.local_file, e.local_line)
-    rows = zip(("order", "id", "status", "amount", "fee", "first row"), bill, local, strict=True)
-    sides = f"bill ({e.channel_rows})", f"local ({e.local_rows})"
-    print_table((f"{e.kind}, evidence {version}", *sides), list(rows), wrapped=sides)
+    rows = list(zip(("order", "id", "status", "amount", "fee", "first row"), bill, local, strict=True))
+    if e.contract_fee is not None:
+        rows.append(("contract fee", side(e.channel_currency, None, e.contract_fee, None, None)[1], None))
+    sides = f"bill ({e.channel_rows})", e.other_scope or f"local ({e.local_rows})"
+    print_table((f"{e.kind}, evidence {version}", *sides), rows, wrapped=sides)
+
+
+def _print_finding(e: Evidence, version: int) -> None:
+    def amount(value: int | None) -> str | None:
+        return None if value is None or not e.channel_currency else _sum(value, e.channel_currency)
+
+    rows = [
+        ("state", e.expected_state, e.actual_state),
+        ("amount", amount(e.channel_amount), amount(e.local_amount)),
+    ]
+    print_table(
+        (f"{e.subject_id}, evidence {version}", "expected", "found"), rows, wrapped=("expected", "found")
+    )
+    for file, line in dict.fromkeys([(e.channel_file, e.channel_line), (e.local_file, e.local_line)]):
+        if file:
+            say(f"See {file}, line {line}")
 
 
 def _print_flood(desk: Desk, ticket: Ticket, flood: Flood) -> None:
@@ -199,7 +221,7 @@ def _decided(desk: Desk, decision: Decision) -> str:
         )
     if evidence := decision.evidence:
         how = "written off" if decision.type == "write_off" else "refunded outside Recon"
-        name = evidence.order_id or evidence.channel_txn_id or evidence.local_id
+        name = evidence.subject_id or evidence.order_id or evidence.channel_txn_id or evidence.local_id
         return f"{_sum(evidence.amount, currency)} {how}, for the {evidence.category} of {name}"
     billed, recorded = (sum(m.amount for m in decision.members if m.side == side) for side in SIDES)
     left = (

@@ -10,7 +10,7 @@ import click
 
 from recon.cli import options
 from recon.cli.desk import deciding, opened, why_option
-from recon.model.kinds import ActionName, Category, Side, TicketState
+from recon.model.kinds import SIDES, ActionName, Side, TicketState
 
 if TYPE_CHECKING:
     from recon.desk.desk import Desk
@@ -61,9 +61,7 @@ _many = click.argument("names", metavar="TICKET...", nargs=-1, required=True, ca
     type=click.Choice([*get_args(TicketState), "all"]),
     help="[default: at work]",
 )
-@click.option(
-    "--category", "categories", multiple=True, type=click.Choice(get_args(Category)), metavar="NAME"
-)
+@click.option("--category", "categories", multiple=True, metavar="NAME")
 @click.option("--owner", metavar="USER")
 @click.option("--ids", "only_ids", is_flag=True, help="Print every id, to pipe into another command.")
 def list_tickets(
@@ -200,9 +198,7 @@ def refunded(*, name: str, why: str, cause: str, as_json: bool) -> None:
 @_command("import", why_option)
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.option("--scope", required=True, metavar="M/C/CUR")
-@click.option(
-    "--side", type=click.Choice(get_args(Side)), required=True, help="The side that has these rows."
-)
+@click.option("--side", type=click.Choice(SIDES), required=True, help="The side that has these rows.")
 def import_items(*, file: Path, scope: str, side: Side, why: str, as_json: bool) -> None:
     """Take over an earlier system's open items, from a table."""
     from recon.pipeline.work import import_open_items

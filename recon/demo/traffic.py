@@ -119,6 +119,7 @@ def write_local_export(rows: pl.LazyFrame, path: Path, currency: str = "CNY") ->
         fee=yuan(pl.col("fee")),
         currency=pl.lit(currency),
         occurred_at=pl.col("occurred_at").dt.to_string(_TIME),
+        **({"order_amount": yuan(pl.col("order_amount"))} if "order_amount" in rows.collect_schema() else {}),
     ).sink_csv(path)
 
 

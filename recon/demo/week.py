@@ -8,8 +8,8 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from recon.demo import alipay, stripe, traffic
-from recon.demo.books import Books
+from recon.demo import alipay, beyond, stripe, traffic
+from recon.demo.books import Books, Row
 from recon.model.day import dates
 from recon.model.errors import UsageError
 
@@ -33,6 +33,7 @@ path = "inbox/{channel}/{{date:%Y%m%d}}*"
 format = "table"
 path = "inbox/local/{prefix}{{date}}.csv"
 """
+_FEES = '\n[[scope.fees]]\nsince = {start}\npercent = "0.6"\nrefund_returns_fee = true\n'
 _CHANNELS = {
     "alipay": {"format": "alipay_trade", "currency": "CNY", "account": f'account = "{alipay.ACCOUNT}"\n'},
     "stripe": {"format": "stripe_report", "currency": "USD", "account": ""},
@@ -66,25 +67,38 @@ def write(folder: Path, now: datetime) -> Demo:
     week = dates(today - timedelta(days=7), today - timedelta(days=1))
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _MARKER).touch()
-    (folder / "recon.toml").write_text("\n".join(scope_block(channel, week[0]) for channel in _CHANNELS))
-    _write_alipay(folder / "inbox", week)
+    blocks = [beyond.write(folder, matcher, week[-1], 3000, faults=1)[0] for matcher in beyond.MATCHERS]
+    blocks += (scope_block(channel, week[0]) + _FEES.format(start=week[0]) for channel in _CHANNELS)
+    (folder / "recon.toml").write_text("\n".join(blocks))
+    misbooked, paid_again = _write_alipay(folder / "inbox", week)
     _write_stripe(folder / "inbox", week)
-    return Demo(week, _write_wechat(folder, week))
+    return Demo(week, _write_wechat(folder, week, misbooked, paid_again))
 
 
 def _sales(week: list[date], share: int = 1) -> list[pl.LazyFrame]:
     return [traffic.sales(day, rows // share) for day, rows in zip(week, ROWS_PER_DAY, strict=True)]
 
 
-def _write_alipay(inbox: Path, week: list[date]) -> None:
+def _write_alipay(inbox: Path, week: list[date]) -> tuple[Row, Row]:
+    """Returns a payment that the shop booked under WeChat, and one whose order was paid there too."""
     trade_no = pl.format("{}2200{}", pl.col("payment_id").str.slice(10, 8), pl.col("payment_id").str.tail(16))
     # The shop's refunds quote the trade that they are against, which is all that Alipay tells it.
     books = Books(_renamed(sales, "A", trade_no, trade_no) for sales in _sales(week, share=3))
     books.plant(1, status="pending", channel_txn_id=None)
     books.plant(3, amount=-500)
+    # Two fees that depart from the contract and cancel. The shop copies what it is charged.
+    for gap in (7, -7):
+        sale = books.take(2)
+        for side in ("bill", "local"):
+            books.put(side, 2, sale | {"fee": sale["fee"] + gap})
+    books.put("bill", 0, misbooked := books.take(0))
+    paid_again = books.plant(0)
+    due = pl.when(pl.col("order_id") == paid_again["order_id"]).then(paid_again["amount"])
     for number, day in enumerate(week):
         alipay.write_bill(books.rows("bill", number), inbox / "alipay" / f"{day:%Y%m%d}.csv.zip", day)
-        traffic.write_local_export(books.rows("local", number), inbox / "local" / f"alipay-{day}.csv")
+        local = books.rows("local", number).with_columns(order_amount=due)
+        traffic.write_local_export(local, inbox / "local" / f"alipay-{day}.csv")
+    return misbooked, paid_again
 
 
 def _write_stripe(inbox: Path, week: list[date]) -> None:
@@ -110,9 +124,13 @@ def _renamed(sales: pl.LazyFrame, letter: str, own_id: pl.Expr, payment_id: pl.E
     )
 
 
-def _write_wechat(folder: Path, week: list[date]) -> list[str]:
+def _write_wechat(folder: Path, week: list[date], misbooked: Row, paid_again: Row) -> list[str]:
     books = Books(_sales(week))
     midnight_order = _plant_faults(books, week)
+    books.put("local", 0, misbooked)
+    again = books.take(1) | {name: paid_again[name] for name in ("order_id", "amount", "fee")}
+    for side in ("bill", "local"):
+        books.put(side, 1, again)
     for number, day in enumerate(week):
         bill = folder / "inbox" / "wechat" / f"{day:%Y%m%d}.csv"
         traffic.write_wechat_bill(books.rows("bill", number), bill)
@@ -124,7 +142,8 @@ def _write_wechat(folder: Path, week: list[date]) -> list[str]:
     return [
         f"recon trace {midnight_order}",
         'recon sql "select category, state, count(*) from differences group by all"',
-        f"cp whole-bill.csv {bill.relative_to(folder)} && recon run --date {week[-1]}",
+        'recon sql "select channel, business_date, overcharged_major, undercharged_major from fee_claims"',
+        f"cp whole-bill.csv {bill.relative_to(folder)} && recon run --date {week[-1]} --scope '*/wechat/*'",
         "recon up",
     ]
 

@@ -112,7 +112,7 @@ def is_paused(reader: Reader) -> bool:
 
 def choices(desk: Desk, ticket: Ticket) -> tuple[ActionName, ...]:
     scope = desk.scopes.get(ticket.scope)
-    return plans.plan(ticket.evidence, scope.currency, Order()).choices if scope and ticket.evidence else ()
+    return plans.plan(ticket.evidence, scope, Order()).choices if scope and ticket.evidence else ()
 
 
 def _check_action_ids(journal: Journal, names: Sequence[str], states: tuple[State, ...]) -> None:
@@ -157,7 +157,7 @@ class _Case:
 
     def must_still_propose(self, action: Action) -> None:
         """A refund made by someone else ends an overpayment, and leaves the evidence as it was."""
-        if plans.plan(self.evidence, self.ticket.currency, self.order).proposal != action.name:
+        if plans.plan(self.evidence, self.desk.scope(self.ticket.scope), self.order).proposal != action.name:
             raise NotAllowedError(
                 f"Recon no longer proposes {action.name} for {self.ticket.id}; request it with --action"
             )

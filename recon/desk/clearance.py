@@ -36,6 +36,10 @@ class Clearance:
             raise OvertakenError
         if other := next((other for other in others if other.state in IN_FLIGHT), None):
             return f"{other.id} on the same order has no outcome yet"
+        if action.evidence.is_early and not self._desk.control.day(action.scope, action.business_date).result:
+            # No bill vouches for it, so a person or the channel must.
+            is_vouched = action.signers or self._scope.payments_api
+            return None if is_vouched else "without the channel's API, it needs a person or the bill"
         reasons = [self._why_not_on(day) for day in sorted(action.evidence.dates)]
         if not action.signers:
             reasons.append(self._why_not_automatic_on(action.business_date))

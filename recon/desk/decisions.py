@@ -24,7 +24,10 @@ from recon.store.journal import Journal
 from recon.store.lake import Lake
 
 # Both sides have the movement, and only a remainder is in question.
-REMAINDERS: tuple[Category, ...] = ("amount_mismatch", "fee_mismatch", "order_mismatch", "time_mismatch")
+REMAINDERS: tuple[Category, ...] = (
+    *("amount_mismatch", "fee_mismatch", "order_mismatch", "time_mismatch"),
+    *("fee_overcharge", "fee_undercharge", "payout_mismatch", "ledger_mismatch"),
+)
 
 
 def pair(desk: Desk, user: User, name: str, partners: Sequence[str], why: str, root_cause: str) -> Decision:
@@ -32,6 +35,7 @@ def pair(desk: Desk, user: User, name: str, partners: Sequence[str], why: str, r
     with desk.reading() as reader:
         [ticket] = tickets.named(reader, [name])
         known = {partner: tickets.matching(reader, partner) for partner in partners}
+    _must_pair(desk.scope(ticket.scope))
     candidates = suggestions.open_rows(desk, ticket, [t.business_date for ts in known.values() for t in ts])
     chosen = [_named_row(candidates, partner, known[partner]) for partner in dict.fromkeys(partners)]
     for side in SIDES:
@@ -74,8 +78,8 @@ def write_off(desk: Desk, user: User, names: Sequence[str], why: str, root_cause
                     f"{ticket.id} is not the open remainder of a pair, so it cannot be written off"
                 )
             # A wrong amount may hide a wrong fee, which would go with it.
-            fees = evidence.channel_fee, evidence.local_fee
-            fee_gap = abs(fees[0] - fees[1]) if fees[0] is not None and fees[1] is not None else 0
+            billed, others = evidence.channel_fee, (evidence.local_fee, evidence.contract_fee)
+            fee_gap = max(0 if billed is None or fee is None else abs(billed - fee) for fee in others)
             remainder = to_major(max(evidence.amount, fee_gap), ticket.currency)
             if remainder > limit:
                 raise NotAllowedError(f"{ticket.id} is off by {remainder}, and write_off_limit is {limit}")
@@ -123,6 +127,7 @@ def take_over(
     desk: Desk, user: User, scope: Scope, side: Side, file: RawFile, rows: Entries, why: str
 ) -> Decision:
     """Open items of an earlier system join the scope's first day, and are matched like any other rows."""
+    _must_pair(scope)
     decision = Decision(
         id="D" + digest(scope.key, side, file.sha256)[:15],
         scope=scope.key,
@@ -166,6 +171,11 @@ def withdraw(desk: Desk, user: User, name: str, why: str) -> Decision:
         else:
             desk.run.mark_dirty(journal.connection, decision.scope, decision.dates)
         return journal.save(decision.but(is_active=False), "withdrawn", why)
+
+
+def _must_pair(scope: Scope) -> None:
+    if not scope.is_pairing:
+        raise NotAllowedError(f"the {scope.matcher} matcher of {scope.key} pairs no rows")
 
 
 def _decide(desk: Desk, journal: Journal, decision: Decision, concerned: list[Ticket], why: str) -> Decision:

@@ -37,7 +37,11 @@ class Differences:
         self._desk, self._scope, self._days = desk, scope, days
         self._rules = plans.rules_version(scope)
         with desk.reading() as reader:
-            self._tickets = [t for t in steps.on_the_days(reader, scope.key, days) if t.evidence]
+            self._tickets = [
+                t
+                for t in steps.on_the_days(reader, scope.key, days)
+                if t.evidence and self._can_close(t, t.evidence)
+            ]
         cases = self._cases(flooded)
         self._heirs = {case["difference_id"]: case["superseded_by"] for case in cases}
         self._open = [
@@ -72,13 +76,18 @@ class Differences:
             if ticket.is_open and ticket.id not in seen and ticket.evidence:
                 self._close(journal, ticket, actions[ticket.id], ticket.evidence)
 
+    def _can_close(self, ticket: Ticket, evidence: Evidence) -> bool:
+        """A day that is waiting or incomplete says nothing about an early difference."""
+        return not evidence.is_early or self._days[ticket.business_date].result is not None
+
     def _cases(self, flooded: Set[date]) -> list[dict[str, Any]]:
         """On a flooded day, only the differences that had a ticket before."""
         has_ticket = pl.col("difference_id").is_in([ticket.difference_id for ticket in self._tickets])
         paths = [path for day in self._days.values() if day.result for path in day.result.cases]
         if not paths:
             return []
-        is_wanted = pl.col("state").ne("cleared") & ~pl.col("business_date").is_in(list(flooded)) | has_ticket
+        states = ["pending", "confirmed"] if self._scope.matcher == "channel" else ["confirmed"]
+        is_wanted = pl.col("state").is_in(states) & ~pl.col("business_date").is_in(list(flooded)) | has_ticket
         return (
             parquet.scan(self._desk.run.lake, *paths).filter(is_wanted).select(_COLUMNS).collect().to_dicts()
         )
@@ -159,7 +168,9 @@ class Differences:
             )
         if ticket.state != "confirmed":
             ticket = steps.with_clock_started(journal, ticket.but(**_REOPENED), self._scope)
-            ticket = steps.move(journal, ticket, "confirmed", "no other day can explain it")
+            is_early = ticket.evidence and ticket.evidence.is_early
+            why = "its record is overdue" if is_early else "no other day can explain it"
+            ticket = steps.move(journal, ticket, "confirmed", why)
         return ticket
 
     def _propose(self, journal: Journal, ticket: Ticket, actions: list[Action], evidence: Evidence) -> None:
@@ -178,7 +189,7 @@ class Differences:
         order = Order()
         if plans.needs_the_order(evidence):
             order = self._orders.of(evidence, steps.on_the_order(journal, ticket.scope, evidence))
-        plan = plans.plan(evidence, self._scope.currency, order)
+        plan = plans.plan(evidence, self._scope, order)
         if plan.proposal:
             action = plans.drafted(
                 ticket, evidence, plan.proposal, self._rules, len(actions) + 1, journal.now
@@ -213,7 +224,7 @@ class Differences:
 
     def _explanation(self, evidence: Evidence) -> tuple[str, str]:
         """The root cause of a difference that later data has cleared, and the row that did it."""
-        side = "bill" if evidence.category == "missing_channel" else "local"
+        side = "bill" if evidence.category in ("missing_channel", "missing_event") else "local"
         names = evidence.channel_txn_id, evidence.alias_id, evidence.local_id, evidence.order_id
         alike = [row for name in names if name for row in self._witnesses[side, evidence.kind, name][-1:]]
         if not alike:

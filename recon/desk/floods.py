@@ -11,7 +11,7 @@ from recon.desk.desk import Desk
 from recon.model.day import Day
 from recon.model.dialect import Dialect
 from recon.model.digest import digest
-from recon.model.kinds import INCOMING, SIDES
+from recon.model.kinds import INCOMING
 from recon.model.money import EXPONENTS
 from recon.model.scope import Scope
 from recon.model.ticket import Flood, Shortage, Ticket
@@ -27,9 +27,9 @@ def groups_of(scopes: Collection[Scope]) -> dict[str, list[Group]]:
     """For each scope, the scopes that read one of its sources with it, whichever rows they take."""
     readers: dict[str, list[str]] = {}
     for scope in scopes:
-        for side in SIDES:
+        for side in scope.sides:
             place = scope.source(side).model_dump(exclude=set(Dialect.model_fields), exclude_defaults=True)
-            readers.setdefault(digest(side, place), []).append(scope.key)
+            readers.setdefault(digest(scope.matcher, side, place), []).append(scope.key)
     groups: dict[str, list[Group]] = {scope.key: [] for scope in scopes}
     for group in dict.fromkeys(tuple(keys) for keys in readers.values() if len(keys) > 1):
         for key in group:
@@ -52,7 +52,7 @@ def assess(desk: Desk, day: date, groups: Collection[Group]) -> dict[str, Flood]
     for group in sorted({*groups, *((key,) for key in days)}, key=lambda group: (-len(group), group)):
         own = [days[key] for key in group if key in days]
         scopes = [desk.scope(key) for key in group]
-        count, rows = sum(d.open_differences for d in own), sum(d.rows for d in own)
+        count, rows = sum(d.ticketed_differences for d in own), sum(d.rows for d in own)
         is_flood = (
             count > min(s.flood_rows for s in scopes)
             and 100 * count > min(s.flood_percent for s in scopes) * rows

@@ -53,6 +53,8 @@ def sync(desk: Desk) -> None:
 
 def is_current(reader: Reader, scope: Scope, generation: int) -> bool:
     """Whether the scope is still at this generation, and its tickets speak of it."""
+    if not generation:  # It has no day yet.
+        return not reader.connection.scalar(select(scopes.c.generation).filter_by(scope=scope.key))
     followed = select(cursors.c.settings).join(scopes, scopes.c.scope == cursors.c.scope)
     query = followed.where(
         cursors.c.scope == scope.key, cursors.c.generation == generation, scopes.c.generation == generation

@@ -96,7 +96,7 @@ class Orders:
         siblings = [
             s.key
             for s in desk.scopes.values()
-            if (s.merchant, s.currency) == (scope.merchant, scope.currency)
+            if (s.merchant, s.currency, s.matcher) == (scope.merchant, scope.currency, "channel")
         ]
         ids = {each.channel_txn_id for each in evidence if not each.order_id}
         days = desk.control.days(siblings, first)

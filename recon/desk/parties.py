@@ -59,6 +59,10 @@ def body_of(action: Action) -> dict[str, object]:
         "amount": action.amount,
         "currency": currency,
     }
+    if evidence.document:
+        body |= evidence.model_dump(
+            include={"subject_id", "document", "local_id", "ref_id", "expected_state", "actual_state"}
+        )
     if action.name == "adjust_amount":
         amounts = {"local_amount": abs(evidence.local_amount or 0), "local_fee": evidence.local_fee}
         body |= {"local_id": evidence.local_id, **amounts, "fee": evidence.channel_fee}

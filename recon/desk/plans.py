@@ -23,9 +23,12 @@ class Plan:
     """The proposal may be automatic, and otherwise takes one person rather than two."""
 
 
-def plan(evidence: Evidence, currency: str, order: Order) -> Plan:
+def plan(evidence: Evidence, scope: Scope, order: Order) -> Plan:
+    if scope.matcher != "channel":
+        name = scope.lifecycle.actions.get(evidence.category) if scope.lifecycle else None
+        return _proposing(name) if name else Plan()
     is_one_each = evidence.channel_rows <= 1 and evidence.local_rows <= 1
-    if not is_one_each or {evidence.channel_currency, evidence.local_currency} - {currency, None}:
+    if not is_one_each or {evidence.channel_currency, evidence.local_currency} - {scope.currency, None}:
         return Plan()
     # Records are asked for by their order, so this one could not be rechecked.
     if evidence.local_rows and not evidence.order_id:

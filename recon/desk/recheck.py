@@ -21,6 +21,9 @@ class Recheck:
 
     def objection(self) -> str | None:
         """Why the action must not go ahead, if there is a reason."""
+        # The endpoint keeps records by order. It is sent what was seen of a document, and judges that itself.
+        if self.action.evidence.kind == "document":
+            return None
         if self.action.undoes:
             return self._new_refund() or self._to_undoing()
         # Without an order there are no records to ask for.
@@ -59,7 +62,8 @@ class Recheck:
             and (said.amount, said.currency) != (action.amount, action.currency)
         ):
             return "the channel gives another amount than its bill"
-        needs_its_word = action.name == "refund" or (action.name == "create_record" and not action.signers)
+        is_unproved = action.name == "create_record" or action.evidence.is_early
+        needs_its_word = action.name == "refund" or (is_unproved and not action.signers)
         return (
             "the channel does not confirm the payment"
             if needs_its_word and not (said and said.is_paid)

@@ -15,6 +15,8 @@ from recon.store.schema import tickets
 ROOT_CAUSES: dict[ActionName, str] = {
     "book_payment": "lost_callback",
     "create_record": "unrecorded",
+    "create_payment": "unrecorded",
+    "create_order": "unrecorded",
     "refund": "overpayment",
     "reverse_record": "false_record",
     "adjust_amount": "wrong_amount",
@@ -109,4 +111,9 @@ def on_the_order(reader: Reader, scope: str, evidence: Evidence) -> list[Action]
     merchant = scope.partition("/")[0]
     if evidence.order_id:
         return reader.find(Action, order_id=evidence.order_id, merchant=merchant)
-    return reader.among(Action, "movement", [f"{evidence.kind} {evidence.channel_txn_id}"], merchant=merchant)
+    return reader.among(
+        Action,
+        "movement",
+        [f"{evidence.kind} {evidence.channel_txn_id or (evidence.document and evidence.local_id)}"],
+        merchant=merchant,
+    )

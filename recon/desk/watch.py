@@ -56,18 +56,20 @@ def days_that_changed(desk: Desk, journal: Journal, scope: Scope, changed: Itera
             continue
         if day.status == "incomplete":
             journal.alert(_about(scope, day.business_date, "incomplete_bill", day.version))
-        if day.open_differences >= FEWEST_TO_JUMP:
+        if day.ticketed_differences >= FEWEST_TO_JUMP:
             first, last = (day.business_date - timedelta(back) for back in (RECENT_DAYS, 1))
             recent = [each for each in desk.control.days([scope.key], first, last) if each.result]
             # Their differences may have been worked off since, so the cleared ones count too.
-            usual = sum(each.result.figures.cleared + each.open_differences for each in recent if each.result)
+            usual = sum(
+                each.result.figures.cleared + each.ticketed_differences for each in recent if each.result
+            )
             rows = sum(each.rows for each in recent)
             if (
                 len(recent) >= FEWEST_RECENT_DAYS
-                and day.open_differences * rows > JUMP_FACTOR * usual * day.rows
+                and day.ticketed_differences * rows > JUMP_FACTOR * usual * day.rows
             ):
                 figures = {
-                    "differences": day.open_differences,
+                    "differences": day.ticketed_differences,
                     "rows": day.rows,
                     "usual": usual * day.rows // rows,
                 }
@@ -181,7 +183,7 @@ def _daily(desk: Desk, journal: Journal) -> None:
 
 def _last_due(scope: Scope, now: datetime) -> date:
     """A day without a batch or statement is known to be empty only once the next one has come."""
-    is_serial = formats.is_serial(scope.sources.bill.format)
+    is_serial = formats.is_serial(scope.source("bill").format)
     slack = timedelta(max(SEQUENCE_SLACK_DAYS, scope.longest_grace_days) if is_serial else 0)
     return scope.date_at(now - scope.deadline) - timedelta(1) - slack
 

@@ -3,7 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime, timedelta
 from io import BytesIO
 from pathlib import Path
@@ -114,7 +114,8 @@ def covers(path: Path, _expected: Expected) -> None:
 def statements(path: Path, expected: Expected) -> list[Statement]:
     batches: Batches = {}
     contents: dict[int, hashlib._Hash] = {}
-    for rows in _read(path, expected, batches):
+    # A batch has one fingerprint, whichever scope reads it.
+    for rows in _read(path, replace(expected, wants=frozenset()), batches):
         for (index,), own in rows.select("statement", *_FINGERPRINTED).group_by("statement"):
             text = BytesIO()
             own.drop("statement").write_csv(text, include_header=False)
@@ -138,6 +139,8 @@ def read(path: Path, expected: Expected) -> Iterator[pl.DataFrame]:
 def _read(path: Path, expected: Expected, batches: Batches) -> Iterator[pl.DataFrame]:
     header = _header(path)
     names = _column_names(header)
+    if "method" in expected.wants and (method := header.find("Payment Method")):
+        names["method"] = method
     for cells in delimited.read_cells(
         path, header, expected.dialect, quoting=True, columns=list(names.values())
     ):
@@ -147,6 +150,8 @@ def _read(path: Path, expected: Expected, batches: Batches) -> Iterator[pl.DataF
         kinds = types.replace_strict(_KINDS, default="unknown", return_dtype=KIND).fill_null("unknown")
         money = _money(cells, names, kinds)
         accounts = cells.text(names["account"])
+        if "ref_id" in expected.wants:
+            money = _as_paid_out(money, accounts, cells.text(names["batch"]))
         places = _add_to_batches(cells, names, accounts, money, batches)
         is_closing = types.is_in(CLOSING_TYPES).fill_null(False)
         _close(cells.where(is_closing), names, places.filter(is_closing), expected.timezone, batches)
@@ -156,6 +161,7 @@ def _read(path: Path, expected: Expected, batches: Batches) -> Iterator[pl.DataF
             status=pl.lit("succeeded"),
             **_ids(cells, names, kinds, types),
             **money.drop("net_currency", "net").to_dict(),
+            method=cells.text(names["method"]) if "method" in names else pl.lit(None),
             sub_account=accounts if expected.is_shared else pl.lit(None),
             occurred_at=_instants(cells, names, "created", expected.timezone),
         ).with_columns(statement=places)
@@ -196,6 +202,14 @@ def _money(cells: Cells, names: Names, kinds: pl.Series) -> pl.DataFrame:
         fee_currency=foreign,
         settled_amount=pl.when(knows_fees).then(settled),
         settled_currency=foreign,
+    )
+
+
+def _as_paid_out(money: pl.DataFrame, accounts: pl.Series, numbers: pl.Series) -> pl.DataFrame:
+    """Name each batch as Adyen does in its payout's text. Where fees are unknown, the net must still show."""
+    return money.with_columns(
+        ref_id=pl.format("batch {}, {}", numbers.cast(pl.UInt32, strict=False), accounts),
+        settled_amount=pl.coalesce("settled_amount", "net"),
     )
 
 

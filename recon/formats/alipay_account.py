@@ -33,7 +33,9 @@ def covers(path: Path, _expected: Expected) -> None:
 
 
 def read_parts(parts: Sequence[Part], expected: Expected) -> Iterator[tuple[Part, pl.DataFrame]]:
-    return alipay_bill.read(LAYOUT, parts, expected)
+    own_id = pl.when(pl.col("kind") == "payout").then(pl.coalesce("alias_id", "channel_txn_id"))
+    for part, rows in alipay_bill.read(LAYOUT, parts, expected):
+        yield part, rows.with_columns(ref_id=own_id) if "ref_id" in expected.wants else rows
 
 
 def _convert(cells: Cells, names: dict[str, str]) -> Batch:
@@ -81,5 +83,6 @@ LAYOUT = Layout(
         "支出金额": ("支出金额（-元）",),
     },
     unsigned="支出金额",
+    method="交易渠道",
     convert=_convert,
 )

@@ -87,5 +87,6 @@ LAYOUT = Layout(
         "服务费": ("服务费（元）",),
     },
     unsigned="服务费",
+    method="交易方式",
     convert=_convert,
 )

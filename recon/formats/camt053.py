@@ -32,6 +32,11 @@ _DETAILS = "NtryDtls/TxDtls"
 _BATCH_SIZE = "NtryDtls/Btch/NbOfTxs"
 _END_TO_END = f"{_DETAILS}/Refs/EndToEndId"
 _CREDITOR_REFERENCE = f"{_DETAILS}/RmtInf/Strd/CdtrRefInf/Ref"
+_PAYER = (f"{_DETAILS}/RltdPties/Dbtr/Nm", f"{_DETAILS}/RltdPties/Dbtr/Pty/Nm")
+_PAYEE = (f"{_DETAILS}/RltdPties/Cdtr/Nm", f"{_DETAILS}/RltdPties/Cdtr/Pty/Nm")
+_REMITTANCE = f"{_DETAILS}/RmtInf/Ustrd"
+_FULL_REMITTANCE_CHARS = 140
+_REMARKS = (f"{_DETAILS}/RmtInf/Strd/AddtlRmtInf", f"{_DETAILS}/AddtlTxInf", "AddtlNtryInf")
 # Each figure of a statement's summary, with the tallies that add up to it.
 _SUMMARY = {
     "TxsSummry/TtlNtries/NbOfNtries": (("credit", "count"), ("debit", "count")),
@@ -50,6 +55,8 @@ _RECORDS = {
         *(_DETAILS, _BATCH_SIZE, _END_TO_END, _CREDITOR_REFERENCE),
     ),
 }
+_ENTRY = f"{_MESSAGE}/Stmt/Ntry"
+_WITH_MEMOS = _RECORDS | {_ENTRY: (*_RECORDS[_ENTRY], "RvslInd", *_PAYER, *_PAYEE, _REMITTANCE, *_REMARKS)}
 
 Tally = Counter[tuple[str, str, bool]]
 """By kind, "count" or "sum", and whether booked."""
@@ -73,9 +80,9 @@ def _parse(path: Path, expected: Expected) -> Iterator[banks.Item]:
     covers(path, expected)
     balances: list[Record] = []
     tally: Tally = Counter()
-    for record in xml_records.read(path, _RECORDS):
+    for record in xml_records.read(path, _WITH_MEMOS if "memo" in expected.wants else _RECORDS):
         if record.name == "Ntry":
-            booking = _booking(record, expected.timezone)
+            booking = _booking(record, expected)
             tally[booking.kind, "count", booking.is_booked] += 1
             tally[booking.kind, "sum", booking.is_booked] += abs(booking.amount)
             yield booking
@@ -93,7 +100,7 @@ def _parse(path: Path, expected: Expected) -> Iterator[banks.Item]:
             yield IncompleteError(cause, record.line)
 
 
-def _booking(entry: Record, timezone: str) -> Booking:
+def _booking(entry: Record, expected: Expected) -> Booking:
     kind, currency, amount = _money(entry)
     moment = _moment(entry, *_ENTRY_DATE)
     return Booking(
@@ -102,10 +109,24 @@ def _booking(entry: Record, timezone: str) -> Booking:
         entry.required(*_STATUS) == "BOOK",
         currency,
         amount,
-        banks.epoch_us(moment, timezone) if moment else None,
+        banks.epoch_us(moment, expected.timezone) if moment else None,
         entry.only("AcctSvcrRef"),
         _customer_reference(entry),
+        _memo(entry, kind) if "memo" in expected.wants else None,
     )
+
+
+def _memo(entry: Record, kind: str) -> str | None:
+    def texts(*paths: str) -> list[str]:
+        return [text for path in paths for text in entry.every(path)]
+
+    parties: tuple[str, ...] = _PAYER if kind == "credit" else _PAYEE
+    # Banks differ on whether a reversal swaps the parties.
+    if entry.values.get("RvslInd") in ("true", "1"):
+        parties = _PAYER + _PAYEE
+    # A full line may end inside a word.
+    remittance = "".join(line + " " * (len(line) != _FULL_REMITTANCE_CHARS) for line in texts(_REMITTANCE))
+    return banks.memo([*texts(*parties, _END_TO_END, _CREDITOR_REFERENCE), remittance, *texts(*_REMARKS)])
 
 
 def _customer_reference(entry: Record) -> str | None:

@@ -7,13 +7,14 @@ from dataclasses import dataclass, field, fields
 from datetime import date
 from pathlib import Path
 from tempfile import gettempdir
-from typing import Self
+from typing import Literal, Self
 
 import polars as pl
 
 from recon.model.dialect import Dialect
 from recon.model.errors import IncompleteError
 from recon.model.kinds import Kind
+from recon.model.layout import Layout
 from recon.model.statement import Statement
 
 
@@ -28,6 +29,9 @@ class Expected:
     dialect: Dialect = field(default_factory=Dialect)
     is_shared: bool = False
     """A platform's sub-merchants share the file, so each row must give its `sub_account`."""
+    wants: frozenset[Literal["method", "ref_id", "memo"]] = frozenset()
+    """Columns that only fee schedules and payouts need, and so are left empty unless named here."""
+    layout: Layout = field(default_factory=Layout)
     scratch: Path = field(default_factory=lambda: Path(gettempdir()))
     """A folder that is emptied once the file has been read."""
     opened: Mapping[Path, Sequence["Part"]] = field(default_factory=dict)

@@ -19,7 +19,7 @@ from recon.formats.readers.text import encoding_of
 from recon.model.errors import IncompleteError
 from recon.model.statement import Statement
 
-# The free text comes in any encoding, even several in one file. All that is read of it is ASCII.
+# The free text comes in any encoding, even several in one file. Only memos take more than ASCII from it.
 reads_bytes = True
 
 MAX_FIELD_CHARS = 64 * 1024
@@ -39,6 +39,9 @@ _END_TO_END = re.compile(
     r"|/EREF/([^/].{0,34}?)/{0,2}(?=/[A-Z]{3,4}/|$)"
 )
 _SUBFIELD = re.compile(r"\?2[0-9]")
+_ANY_SUBFIELD = re.compile(r"\?([0-9]{2})")
+_STRUCTURED = re.compile(r"\s*[0-9]{0,3}\?[0-9]{2}")
+_SEPA_KEYWORD = re.compile(r"(?=(?:[EKM]REF|CRED|DEBT|SVWZ|ABW[AE]|[CO]OAM|OAMT|IBAN|BIC)\+)")
 
 Lines = Iterator[tuple[int, str]]
 
@@ -80,14 +83,14 @@ def _parse(path: Path, expected: Expected) -> Iterator[banks.Item]:
         heading[tag[1]] = text[tag.end() :].strip()
         if tag[1] == "60":
             opening = _balance(line, heading["60"])
-            yield from _page(lines, heading, opening, expected.timezone, is_first=tag[2] != "M")
+            yield from _page(lines, heading, opening, expected, is_first=tag[2] != "M")
             heading = {}
     if heading:
         raise IncompleteError("the file ends in a statement's heading; it is cut, so fetch it again", line)
 
 
 def _page(
-    lines: Lines, heading: dict[str, str], opening: Balance, timezone: str, *, is_first: bool
+    lines: Lines, heading: dict[str, str], opening: Balance, expected: Expected, *, is_first: bool
 ) -> Iterator[banks.Item]:
     """The lines from the opening balance to the closing one."""
     line, entry_line, entry, details = opening.line, 0, "", ""
@@ -102,7 +105,7 @@ def _page(
                 )
             continue
         if entry_line:
-            yield _booking(entry_line, entry, details, opening.currency, timezone)
+            yield _booking(entry_line, entry, details, opening.currency, expected)
         if tag[1] == "60":
             break
         entry_line, entry, details = line, text[tag.end() :].strip(), ""
@@ -134,24 +137,43 @@ def _balance(line: int, text: str) -> Balance:
         raise IncompleteError(f"the balance is dated {day}, which is no date as YYMMDD", line) from None
 
 
-def _booking(line: int, text: str, details: str, currency: str, timezone: str) -> Booking:
+def _booking(line: int, text: str, details: str, currency: str, expected: Expected) -> Booking:
     if not (found := _ENTRY.fullmatch(text)):
         cause = f"the entry is {text[:80]!r}, where the like of 2612011201C12,50NTRFNONREF belongs"
         raise IncompleteError(cause, line)
     value_date, booking_date, mark, amount, references = found.groups()
     try:
-        booked_at = _booked_at(value_date, booking_date, timezone)
+        booked_at = _booked_at(value_date, booking_date, expected.timezone)
     except ValueError:
         raise IncompleteError(f"the entry is dated {text[:10]}, which is no date as YYMMDD", line) from None
     units = banks.minor_units(amount.replace(",", "."), currency, line)
     # RC takes back a credit, and RD a debit.
     kind, units = ("credit", units) if mark in ("C", "RD") else ("debit", -units)
     customers, _, banks_own = references.partition("//")
+    memo = _memo(customers, details) if "memo" in expected.wants else None
     if end_to_end := _end_to_end_ids(details):
         customers = end_to_end[0] if len(end_to_end) == 1 else ""
     else:
         customers = customers.partition("  ")[0]  # Some banks put a name after the padding.
-    return Booking(line, kind, True, currency, units, booked_at, _ascii(banks_own), _ascii(customers))
+    return Booking(line, kind, True, currency, units, booked_at, _ascii(banks_own), _ascii(customers), memo)
+
+
+def _memo(reference: str, details: str) -> str | None:
+    """Lines and subfields are filled to a fixed width, so they are joined without a space."""
+    supplement, *fields = details.split(":86:")
+    text = "".join(fields)
+    if not _STRUCTURED.match(text):
+        return banks.memo([reference, supplement, text])
+    _, *pieces = _ANY_SUBFIELD.split(text)
+    name, purpose, others = "", "", []
+    for code, value in zip(pieces[::2], pieces[1::2], strict=True):
+        if code in ("32", "33"):
+            name += value
+        elif code[0] in "26":
+            purpose += value
+        else:
+            others.append(value)
+    return banks.memo([name, reference, _SEPA_KEYWORD.sub(" ", purpose), supplement, *others])
 
 
 def _end_to_end_ids(details: str) -> list[str]:

@@ -12,7 +12,6 @@ from recon.formats import stripe_rows
 from recon.formats.contract import Expected
 from recon.formats.readers import captured_json, implied, json_lines, proofs, text
 from recon.formats.readers.cells import Cells
-from recon.model.dialect import Dialect
 from recon.model.errors import IncompleteError
 
 BATCH_ROWS = 20_000
@@ -36,8 +35,8 @@ def read(path: Path, expected: Expected) -> Iterator[pl.DataFrame]:
 
 def _batches(path: Path, expected: Expected) -> Iterator[pl.DataFrame]:
     # A field may be an id in one row and an object in the next, which no Polars schema allows.
-    rows = ((line, _fields(item, expected.dialect)) for line, item in _transactions(path))
-    schema = dict.fromkeys(_fields({}, expected.dialect), pl.String)
+    rows = ((line, _fields(item, expected)) for line, item in _transactions(path))
+    schema = dict.fromkeys(_fields({}, expected), pl.String)
     while batch := list(islice(rows, BATCH_ROWS)):
         lines, fields = zip(*batch, strict=True)
         cells = Cells(pl.DataFrame(fields, schema), pl.Series(lines, dtype=pl.UInt32), expected.dialect)
@@ -67,8 +66,8 @@ def _values(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
         )
 
 
-def _fields(item: Any, dialect: Dialect) -> dict[str, str | None]:
-    row = _expanded(item)
+def _fields(item: Any, expected: Expected) -> dict[str, str | None]:
+    row, dialect = _expanded(item), expected.dialect
     source = _expanded(row.get("source"))
     # A transfer names the charge that it passes on as its source transaction.
     charge = _expanded(source.get("charge") or source.get("source_transaction"))
@@ -82,7 +81,11 @@ def _fields(item: Any, dialect: Dialect) -> dict[str, str | None]:
         "payment_intent": intent.get("id"),
         "order": next(filter(None, orders), None),
         "refund": _expanded(source.get("metadata")).get(dialect.refund_key),
+        "automatic_payout_id": row.get("automatic_payout_id"),
     }
+    if "method" in expected.wants:
+        details = source.get("payment_method_details") or charge.get("payment_method_details")
+        fields["method"] = _expanded(details).get("type")
     return {name: None if value is None else str(value) for name, value in fields.items()}
 
 
@@ -97,7 +100,10 @@ def _rows(cells: Cells, expected: Expected) -> pl.DataFrame:
     for name, units in money.items():
         cells.refuse(units.is_null(), name, "where a whole number belongs")
     instants = pl.from_epoch(cells.frame["created"].cast(pl.Int64, strict=False)).dt.replace_time_zone("UTC")
-    proofs.check_day(cells, "created", instants, expected, expected.timezone)
+    payouts = cells.text("automatic_payout_id")
+    # A row that was listed under its payout belongs to the payout's day.
+    is_dated = payouts.is_null() | payouts.eq_missing(cells.text("source.id"))
+    proofs.check_day(cells.where(is_dated), "created", instants.filter(is_dated), expected, expected.timezone)
     rows = stripe_rows.settled(cells, "reporting_category", currencies, money).with_columns(
         txn_id=cells.text("id"),
         source_id=cells.text("source.id"),
@@ -108,6 +114,10 @@ def _rows(cells: Cells, expected: Expected) -> pl.DataFrame:
         occurred_at=instants,
         sub_account=None,
     )
+    if "method" in expected.wants:
+        rows = rows.with_columns(method=cells.text("method"))
+    if "ref_id" in expected.wants:
+        rows = rows.with_columns(payout_id=payouts)
     return _presented(cells, rows)
 
 

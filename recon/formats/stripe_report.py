@@ -106,8 +106,13 @@ def _ids(cells: Cells, header: Header, expected: Expected) -> dict[str, pl.Expr]
     if accounts and not any(map(header.find, accounts)):
         raise IncompleteError(f"a report that merchants share needs the column {accounts[0]}", header.line)
     order_key, refund_key = expected.dialect.order_key, expected.dialect.refund_key
+    wanted = {}
+    if "method" in expected.wants:
+        wanted["method"] = first_of("payment_method_type")
+    if "ref_id" in expected.wants:
+        wanted["payout_id"] = first_of("automatic_payout_id")
     # Only the merchant's ids can look like numbers to a spreadsheet.
-    return {
+    return wanted | {
         "txn_id": first_of("balance_transaction_id"),
         "source_id": first_of("source_id"),
         "intent_id": first_of("payment_intent_id"),

@@ -2,7 +2,7 @@
 
 Both readers bring them into one frame: what `settled` gives, the ids `txn_id`, `source_id`,
 `intent_id`, `charge_id`, `order_id` and `refund_id`, `occurred_at`, `sub_account`, and what
-`presented` adds.
+`presented` adds. They add `method` and `payout_id` when those are wanted.
 """
 
 from collections.abc import Callable, Iterator
@@ -183,4 +183,18 @@ def _entries(rows: pl.DataFrame) -> pl.DataFrame:
         settled_currency=other_currency,
         fee_currency=other_currency,
     )
+    if "method" in rows:
+        columns = columns.with_columns(rows["method"])
+    if "payout_id" in rows:
+        columns = columns.with_columns(_payouts(rows, columns["alias_id"]))
     return entries(**columns.to_dict())
+
+
+def _payouts(rows: pl.DataFrame, aliases: pl.Series) -> pl.DataFrame:
+    """A failed payout names itself, so the later one that pays its money out again becomes its alias."""
+    is_payout, paid_in = _KIND == "payout", pl.col("payout_id")
+    own_id = pl.coalesce("source_id", paid_in, "txn_id")
+    return rows.select(
+        ref_id=pl.when(is_payout).then(own_id).otherwise(paid_in),
+        alias_id=pl.when(is_payout & (paid_in != own_id)).then(paid_in).otherwise(aliases),
+    )

@@ -38,6 +38,7 @@ ZM = {
     "原始交易订单号": (477, 508),
 }
 ZME = {"交易传输时间": (36, 45), "交易金额": (67, 78), "商户手续费": (127, 139), "结算金额": (141, 153)}
+METHOD = {"支付方式": (195, 198)}
 
 CODES: dict[str, Kind] = {"s22": "payment", "s30": "refund"}
 # For the other codes. A void (31) has numbers of its own, as a refund has.
@@ -116,6 +117,8 @@ def _only_one(files: list[_File], type: str) -> _File | None:
 
 def _read(file: _File, expected: Expected) -> Iterator[pl.DataFrame]:
     columns, encoding = ZM if file.type == "ZM" else ZME, expected.dialect.encoding or "gb18030"
+    if file.type == "ZM" and "method" in expected.wants:
+        columns = columns | METHOD
     for cells in fixed_width.read_cells(file.part.path, columns, expected.dialect, encoding):
         instants = _instants(cells, file.day or expected.business_date)
         if not file.day and expected.business_date and file.type == "ZM":
@@ -156,6 +159,7 @@ def _movements(
         "channel_txn_id": cells.ids("查询流水号"),
         "alias_id": cells.ids("原交易查询流水号", kind != "payment"),
         "sub_account": cells.ids("二级商户代码") if expected.is_shared else pl.lit(None),
+        "method": cells.text("支付方式") if "method" in expected.wants else pl.lit(None),
         "amount": amount,
         "settled_amount": amount,
     }

@@ -68,7 +68,11 @@ def read(path: Path, expected: Expected) -> Iterator[pl.DataFrame]:
         cells.refuse(unsigned < 0, names["amount"], "but this bill's amounts have no sign")
         for name, figure in _figures(way, unsigned).items():
             found[(name,)] = found.get((name,), 0) + figure
-        yield _entries(cells, names, unsigned.zip_with(way == INCOME, -unsigned), instants)
+        rows = _entries(cells, names, unsigned.zip_with(way == INCOME, -unsigned), instants)
+        if "ref_id" in expected.wants:
+            own_id = pl.coalesce("alias_id", cells.ids(names["flow_id"], rows["kind"] == "payout"))
+            rows = rows.with_columns(ref_id=pl.when(pl.col("kind") == "payout").then(own_id))
+        yield rows
     summary.check(found or {(name,): Decimal(0) for name in summary.stated})
 
 

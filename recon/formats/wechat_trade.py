@@ -67,6 +67,8 @@ def notes(path: Path, expected: Expected) -> list[str]:
 def read(path: Path, expected: Expected) -> Iterator[pl.DataFrame]:
     header = _header(path)
     names = _column_names(header)
+    if "method" in expected.wants and (method := header.find("交易类型")):
+        names["method"] = method
     summary = Summary.read(path, header, COUNT)
     found = dict.fromkeys([(COUNT,), *SUMS.values()], Decimal(0))
     # The bill escapes its commas and never quotes, unless a spreadsheet has saved it.
@@ -152,4 +154,5 @@ def _entries(cells: Cells, names: dict[str, str], money: dict[str, pl.Series]) -
         amount=signed(money.get("paid", money["paid_settled"]), money.get("refunded", refunded_settled)),
         settled_amount=signed(money["paid_settled"], refunded_settled),
         fee=money["fee"],
+        method=cells.text(names["method"]) if "method" in names else pl.lit(None),
     )

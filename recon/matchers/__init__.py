@@ -1,1 +1,1 @@
-"""From complete entries to outcomes. Nothing here knows a format, a transport or a ticket."""
+"""Pure functions from complete snapshots to outcomes, and the clearing that joins their days."""

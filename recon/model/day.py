@@ -9,10 +9,12 @@ from pydantic import BaseModel, ConfigDict
 from recon.model.digest import digest
 from recon.model.errors import IncompleteError, NotArrivedError
 from recon.model.kinds import SIDES, TOTALLED, Kind, Side, Status
+from recon.model.layout import Matcher
 from recon.model.money import to_major
 
 Verdict = Literal["waiting", "incomplete", "complete"]
 DayStatus = Literal["waiting", "capturing", "incomplete", "ready", "matched"]
+Marks = Literal["mismatches", "overpaid"]
 
 
 class Record(BaseModel):
@@ -37,6 +39,7 @@ class Entries(Record):
     path: str
     totals: tuple[Total, ...]
     has_aliases: bool = False
+    has_order_amounts: bool = False
     settled_currencies: tuple[str, ...] = ()
 
     @property
@@ -80,6 +83,8 @@ class Snapshot(Record):
     """Set on an empty snapshot when the channel's reply could also mean that the bill is not ready."""
     own_totals: tuple[Total, ...] | None = None
     """Of a platform's shared rows, the sub-merchant's. Set where they bear on its own source's verdict."""
+    is_partial: bool = False
+    """It was read, or its files were written, before the day's end."""
     read_at: datetime | None = None
     """When a live source gave these rows."""
     asked_at: datetime | None = None
@@ -119,7 +124,10 @@ class Matching(Record):
     rules: str
     claims: str
     """A digest of which rows of its sources were the scope's."""
+    matcher: Matcher = "channel"
     matcher_version: int
+    names: dict[Side, str]
+    """Of each side's source."""
     entries: dict[Side, Entries]
     captured: dict[Side, Entries] = {}
     """The day's own rows of a side, where `entries` has imported or looked-up ones after them."""
@@ -129,11 +137,13 @@ class Matching(Record):
     changes: tuple[Change, ...] = ()
     uncovered: tuple[Kind, ...]
     """The kinds that a partial bill says nothing about."""
-    twins: str
-    twin_count: int
-    twin_amount: int
-    leftovers: str
-    leftover_rows: int
+    twins: str = ""
+    twin_count: int = 0
+    twin_amount: int = 0
+    leftovers: str = ""
+    leftover_rows: int = 0
+    notes: dict[str, str] = {}
+    """In place of twins and leftovers, what a matcher that pairs nothing keeps for clearing."""
 
     @property
     def basis(self) -> tuple[object, ...]:
@@ -190,6 +200,8 @@ class Day(Record):
     lookup: Snapshot | None = None
     """The records of other dates that a database gave for this day's leftovers."""
     imports: tuple[Imported, ...] = ()
+    marks: dict[Marks, str] = {}
+    """Files of what comparing scopes has found. Like decisions, they are inputs of clearing."""
     matching: Matching | None = None
     dirty: bool = False
     """Matched alone, and not cleared since."""
@@ -204,6 +216,12 @@ class Day(Record):
         return self.status in ("ready", "matched")
 
     @property
+    def is_partial(self) -> bool:
+        """Fit to be matched provisionally, though it is still waiting."""
+        snapshots = self.snapshots.values()
+        return any(s.is_partial for s in snapshots) and all(s.verdict == "complete" for s in snapshots)
+
+    @property
     def inputs(self) -> str:
         captured = [(side, s.source, s.content) for side, s in sorted(self.snapshots.items())]
         return digest(captured, self.lookup and self.lookup.content, [i.decision_id for i in self.imports])
@@ -216,6 +234,13 @@ class Day(Record):
     @property
     def open_differences(self) -> int:
         return self.result.figures.pending + self.result.figures.confirmed if self.result else 0
+
+    @property
+    def ticketed_differences(self) -> int:
+        """Between systems that each have their own clock, a pending difference is the normal state."""
+        if self.result and self.result.matching.matcher != "channel":
+            return self.result.figures.confirmed
+        return self.open_differences
 
     @property
     def latest_changes(self) -> list[Change]:

@@ -19,6 +19,11 @@ MONEY_SENSITIVE: tuple[Category, ...] = (
     "duplicate_local",
     "duplicate_payment",
     "local_closed",
+    "payout_mismatch",
+    "missing_deposit",
+    "balance_break",
+    "opening_mismatch",
+    "overpaid_order",
     "flood",
 )
 
@@ -58,6 +63,11 @@ class Actions(Hook):
     """For queries and refunds, where the bill does not come through that API."""
 
 
+class Realtime(Settings):
+    secret_env: Variable
+    wait: Duration = timedelta(minutes=15)
+
+
 class DeskRules(Settings):
     live_from: date | None = None
     deadline: Duration = timedelta(hours=14)
@@ -67,11 +77,12 @@ class DeskRules(Settings):
     write_off_limit: Annotated[Decimal, Field(ge=0, lt=10**12)] = Decimal(1)
     actions: Actions | None = None
     late_bill: Hook | None = None
+    realtime: Realtime | None = None
 
-    def sla_of(self, category: Category) -> timedelta:
-        if category in MONEY_SENSITIVE:
-            return self.sla.get(category, self.sla.get("money", timedelta(minutes=30)))
-        return self.sla.get(category, self.sla.get("default", timedelta(hours=24)))
+    def sla_of(self, category: str) -> timedelta:
+        times: dict[str, timedelta] = {"money": timedelta(minutes=30), "default": timedelta(hours=24)}
+        times.update(self.sla.items())
+        return times.get(category, times["money" if category in MONEY_SENSITIVE else "default"])
 
 
 class Alerts(Settings):

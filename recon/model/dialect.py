@@ -23,6 +23,17 @@ Column = Literal[
     "order_amount",
     "occurred_at",
     "sub_account",
+    "method",
+    "payout_id",
+    "memo",
+    "ref_id",
+    "state",
+    "account",
+    "subject",
+    "sequence",
+    "opening",
+    "closing",
+    "balance_after",
 ]
 
 
@@ -44,6 +55,7 @@ class Dialect(Settings):
     columns: dict[Column, str] = {}
     kinds: dict[Kind, OneOrMore] = {}
     statuses: dict[Status, OneOrMore] = {}
+    states: dict[str, OneOrMore] = {}
     where: dict[str, OneOrMore] = {}
     amount_unit: Literal["major", "minor"] = "major"
     decimal_mark: Literal[".", ","] | None = None
@@ -58,7 +70,7 @@ class Dialect(Settings):
     exponents: dict[Annotated[str, AfterValidator(known_currency)], Annotated[int, Field(ge=0, le=4)]] = {}
     """The decimals implied in Stripe's integers, where they are not what Recon expects."""
 
-    @field_validator("kinds", "statuses")
+    @field_validator("kinds", "statuses", "states")
     @classmethod
     def _one_meaning_each(cls, words: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
         meanings: dict[str, str] = {}

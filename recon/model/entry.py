@@ -34,6 +34,18 @@ ENTRY = pl.Schema(
         "settled_currency": CURRENCY,
         "fee_currency": CURRENCY,
         "occurred_at": pl.Datetime("us", "UTC"),
+        # What a row leads to: a document's next one, or a bill row's payout. A payout names itself.
+        "ref_id": pl.String(),
+        # The rest are read only for the matchers and rules that need them.
+        "method": pl.String(),
+        "contract_fee": pl.Int64(),
+        "memo": pl.String(),
+        "state": pl.String(),
+        "account": pl.String(),
+        "subject": pl.String(),
+        "sequence": pl.Int64(),
+        "opening": pl.Int64(),
+        "closing": pl.Int64(),
     }
 )
 

@@ -8,8 +8,8 @@ from datetime import date
 from itertools import combinations
 
 from recon.model.api import JsonApi, WechatApi
-from recon.model.kinds import SIDES, Side
-from recon.model.scope import UNCLAIMED, Merchant, Scope, Source, Sources
+from recon.model.kinds import Side
+from recon.model.scope import UNCLAIMED, Merchant, Scope, Source
 from recon.model.source import FileSource, SqlSource
 
 MAX_MERCHANTS = 100_000
@@ -25,7 +25,7 @@ class Platform:
     @classmethod
     def of(cls, block: Scope, merchants: Sequence[Merchant]) -> "Platform":
         platform = cls(
-            tuple(merchants), block.account, tuple(s for s in SIDES if _is_shared(block.source(s)))
+            tuple(merchants), block.account, tuple(s for s in block.sides if _is_shared(block.source(s)))
         )
         platform._check()
         return platform
@@ -79,7 +79,7 @@ def with_own_paths(scope: Scope) -> Scope:
             )
         return source
 
-    sources = Sources.model_construct(bill=own(scope.sources.bill), local=own(scope.sources.local))
+    sources = {name: own(source) for name, source in scope.sources.items()}
     return scope.model_copy(update={"sources": sources})
 
 

@@ -11,17 +11,32 @@ from pydantic import AfterValidator, Field, PlainValidator, field_validator, mod
 from recon.model.api import APIS, Api
 from recon.model.day import dates
 from recon.model.desk_settings import DeskRules, RefundApi
+from recon.model.dialect import Column
 from recon.model.digest import digest
-from recon.model.kinds import KINDS, Kind, Side
+from recon.model.fees import FeeRule, check_schedule
+from recon.model.kinds import KINDS, SIDES, TOTALLED, Kind, Side
+from recon.model.layout import PAIRING, SOURCES, Layout, Matcher
+from recon.model.lifecycle import Lifecycle
 from recon.model.money import known_currency, to_minor
-from recon.model.settings import Duration, Settings, Variable
+from recon.model.settings import Days, Duration, OneOrMore, Settings, Variable
 from recon.model.source import FileSource, SqlSource
 
 DEFAULT_GRACE_DAYS = 1
 SETTLEMENT_GRACE_DAYS = 7
 # The merchant whose scopes hold a platform's rows that no sub-merchant claims.
 UNCLAIMED = "_unclaimed"
-_FOR_TABLES = {"columns", "kinds", "statuses", "where", "amount_unit", "fixed_width", "sheet"}
+_FOR_TABLES = {"columns", "kinds", "statuses", "states", "where", "amount_unit", "fixed_width", "sheet"}
+# A voucher may be refunded months after its sale.
+_FOR_DOCUMENTS = {"lifecycle": {}, "lookback_days": 366}
+_FOR_MATCHERS: dict[str, tuple[Matcher, ...]] = {
+    "lifecycle": ("lifecycle",),
+    "payout": ("payout",),
+    "sparse_balances": ("continuity",),
+    "fees": ("channel",),
+    "realtime": ("channel",),
+    "groups": PAIRING,
+    "time_tolerance": PAIRING,
+}
 
 
 def _name(text: str) -> str:
@@ -32,7 +47,6 @@ def _name(text: str) -> str:
 
 
 Name = Annotated[str, AfterValidator(_name)]
-Days = Annotated[int, Field(ge=0, le=366)]
 
 
 class Group(Settings):
@@ -48,14 +62,24 @@ class Group(Settings):
         return self
 
 
+class Payouts(Settings):
+    window_days: Days = 5
+    payers: Annotated[OneOrMore, Field(min_length=0)] = ()
+    """Words by which the bank names the channel. Without them, every credit should be a payout."""
+
+
 class Rules(Settings):
-    matcher: Literal["channel"] = "channel"
+    matcher: Matcher = "channel"
     start: date
     grace_days: dict[Kind | Literal["default"], Days] = Field(default_factory=dict)
     lookback_days: Annotated[Days, Field(ge=1)] = 35
     amount_tolerance: Annotated[Decimal, Field(ge=0, lt=10**12)] = Decimal(0)
     time_tolerance: Duration | None = None
     groups: tuple[Group, ...] = ()
+    lifecycle: Lifecycle | None = None
+    payout: Payouts = Payouts()
+    sparse_balances: bool = False
+    fees: tuple[FeeRule, ...] = ()
 
     @field_validator("grace_days", mode="before")
     @classmethod
@@ -66,10 +90,48 @@ class Rules(Settings):
     def _lookback_covers_grace(self) -> Self:
         if self.lookback_days < self.longest_grace_days:
             raise ValueError("lookback_days must be at least grace_days")
+        lags = self.lifecycle.lag_days.values() if self.lifecycle else ()
+        if self.lookback_days < max([0, *lags, self.payout.window_days * (self.matcher == "payout")]):
+            raise ValueError("lookback_days must be at least each of lag_days and window_days")
+        for key, matchers in _FOR_MATCHERS.items():
+            if key in self.model_fields_set and self.matcher not in matchers:
+                raise ValueError(
+                    f"{key}: only for the {' and '.join(matchers)} matcher{'s' * (len(matchers) > 1)}"
+                )
         return self
 
     def grace_days_of(self, kind: Kind) -> int:
         return self.grace_days.get(kind, self.grace_days.get("default", DEFAULT_GRACE_DAYS))
+
+    def lag_days_of(self, document: str) -> int:
+        return self.documents.lag_days.get(document, self.grace_days_of("document"))
+
+    @property
+    def documents(self) -> Lifecycle:
+        if not self.lifecycle:
+            raise ValueError(f"the {self.matcher} matcher has no documents")
+        return self.lifecycle
+
+    @property
+    def is_pairing(self) -> bool:
+        return self.matcher in PAIRING
+
+    @property
+    def totalled(self) -> tuple[Kind, ...]:
+        """A channel's own bookings have no record, but every business event has a voucher."""
+        return () if self.matcher == "internal" else TOTALLED
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Of its sources, in the order of their sides."""
+        return self.lifecycle.names if self.lifecycle else tuple(SOURCES[self.matcher])
+
+    @property
+    def sides(self) -> tuple[Side, ...]:
+        return SIDES + self.names[2:]
+
+    def name_of(self, side: Side) -> str:
+        return self.names[SIDES.index(side)] if side in SIDES else side
 
     @property
     def time_tolerance_us(self) -> int | None:
@@ -96,11 +158,6 @@ def _source(settings: object) -> Source:
     if source.format != "table" and (mapped := source.model_fields_set & _FOR_TABLES):
         raise ValueError(f'{", ".join(sorted(mapped))}: only for format = "table"')
     return source
-
-
-class Sources(Settings):
-    bill: Annotated[Source, PlainValidator(_source)]
-    local: Annotated[Source, PlainValidator(_source)]
 
 
 class Merchant(Settings):
@@ -130,13 +187,44 @@ class Scope(Rules, Merchant, DeskRules):
     currency: Annotated[str, AfterValidator(known_currency)]
     account: str | None = None
     timezone: str
-    sources: Sources
+    sources: dict[str, Annotated[Source, PlainValidator(_source)]]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _other_matchers_read_tables(cls, block: Any) -> Any:
+        match block:
+            case {"matcher": matcher, "sources": dict(sources)} if matcher != "channel":
+                tables = {
+                    n: {"format": "table"} | s
+                    for n, s in sources.items()
+                    if isinstance(s, dict) and "path" in s
+                }
+                return (
+                    (_FOR_DOCUMENTS if matcher == "lifecycle" else {}) | block | {"sources": sources | tables}
+                )
+        return block
+
+    @model_validator(mode="after")
+    def _has_its_matchers_sources(self) -> Self:
+        for name in self.sources.keys() - set(self.names):
+            raise ValueError(
+                f"unknown key sources.{name}; the {self.matcher} matcher reads {', '.join(self.names)}"
+            )
+        for side, name in zip(self.sides, self.names, strict=True):
+            if name not in self.sources:
+                raise ValueError(f"sources.{name} is missing")
+            layout, source = self.layout(side), self.sources[name]
+            if source.format != "table" and layout.shape in ("documents", "subjects", "balances", "postings"):
+                raise ValueError(f"sources.{name}: {layout.shape} are read only from a table")
+            for state in source.states.keys() - set(layout.states):
+                raise ValueError(f"sources.{name}.states: {state} is not one of its states")
+        return self
 
     @model_validator(mode="before")
     @classmethod
     def _batches_come_days_after_their_payments(cls, block: Any) -> Any:
         match block:
-            case {"sources": {"bill": {"format": "adyen_settlement"}}}:
+            case {"sources": {"bill": {"format": "adyen_settlement"}, "local": _}}:
                 grace = block.get("grace_days", {})
                 if isinstance(grace, dict):
                     return block | {"grace_days": {"default": SETTLEMENT_GRACE_DAYS} | grace}
@@ -159,6 +247,11 @@ class Scope(Rules, Merchant, DeskRules):
             raise ValueError(f"amount_tolerance: {error}") from None
         return self
 
+    @model_validator(mode="after")
+    def _fees_are_a_schedule(self) -> Self:
+        check_schedule(self.fees, self.currency)
+        return self
+
     @property
     def key(self) -> str:
         return f"{self.merchant}/{self.channel}/{self.currency}"
@@ -176,15 +269,43 @@ class Scope(Rules, Merchant, DeskRules):
         """Where payments can be queried and refunded."""
         if self.actions and self.actions.channel:
             return self.actions.channel
+        bill = self.source("bill")
         return (
-            self.sources.bill if isinstance(self.sources.bill, RefundApi) and not self.is_unclaimed else None
+            bill
+            if isinstance(bill, RefundApi) and self.matcher == "channel" and not self.is_unclaimed
+            else None
         )
+
+    @property
+    def takes_events(self) -> bool:
+        return self.realtime is not None and self.matcher == "channel" and not self.is_unclaimed
 
     def is_live(self, day: date) -> bool:
         return day >= (self.live_from or self.start)
 
     def source(self, side: Side) -> Source:
-        return self.sources.bill if side == "bill" else self.sources.local
+        return self.sources[self.name_of(side)]
+
+    def layout(self, side: Side) -> Layout:
+        if self.lifecycle:
+            level = self.sides.index(side)
+            document = self.lifecycle.documents[level]
+            return Layout(
+                "documents",
+                () if side == self.sides[-1] else ("ref_id",),
+                document.states,
+                document.default_state,
+            )
+        needs: dict[tuple[str, Side], tuple[Column, ...]] = {
+            ("general_ledger", "local"): ("subject",),
+            ("continuity", "local"): ("opening",),
+        }
+        return Layout(SOURCES[self.matcher][self.name_of(side)], needs.get((self.matcher, side), ()))
+
+    @property
+    def is_incremental(self) -> bool:
+        """Whether a day is matched, provisionally, while it is still going on."""
+        return self.matcher == "internal"
 
     def date_at(self, instant: datetime) -> date:
         return instant.astimezone(ZoneInfo(self.timezone)).date()

@@ -30,6 +30,7 @@ def _duration(value: object) -> object:
 
 _Listed = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 
+Days = Annotated[int, Field(ge=0, le=366)]
 Variable = Annotated[str, AfterValidator(variable)]
 Variables = Annotated[tuple[Variable, ...], _Listed]
 OneOrMore = Annotated[tuple[str, ...], _Listed, Field(min_length=1)]

@@ -5,7 +5,7 @@ from typing import ClassVar, Literal, Self
 
 from recon.model.day import Record
 from recon.model.errors import NotAllowedError
-from recon.model.kinds import INCOMING, Category, Kind, Status, TicketState
+from recon.model.kinds import INCOMING, Kind, Status, TicketState
 
 TRANSITIONS: dict[TicketState, tuple[TicketState, ...]] = {
     "discovered": ("confirmed", "closed", "false_alarm"),
@@ -17,6 +17,8 @@ TRANSITIONS: dict[TicketState, tuple[TicketState, ...]] = {
     "false_alarm": ("discovered", "confirmed", "closed"),
 }
 AT_WORK: tuple[TicketState, ...] = ("discovered", "confirmed", "processing")
+# The version of a day that events speak of, before any bill.
+EARLY = 0
 
 
 class Entity(Record):
@@ -51,7 +53,7 @@ class Facts(Record):
     """What a difference says. An approval is void when any of this changes."""
 
     business_date: date
-    category: Category
+    category: str
     kind: Kind
     amount: int
     order_id: str | None = None
@@ -69,6 +71,13 @@ class Facts(Record):
     local_fee: int | None = None
     channel_currency: str | None = None
     local_currency: str | None = None
+    contract_fee: int | None = None
+    other_scope: str | None = None
+    subject_id: str | None = None
+    ref_id: str | None = None
+    document: str | None = None
+    expected_state: str | None = None
+    actual_state: str | None = None
 
 
 class Evidence(Facts):
@@ -83,7 +92,11 @@ class Evidence(Facts):
     local_line: int | None = None
 
     def says_the_same_as(self, other: "Evidence") -> bool:
-        return all(getattr(self, name) == getattr(other, name) for name in _FACTS)
+        return all(getattr(self, name) == getattr(other, name) for name in ("is_early", *_FACTS))
+
+    @property
+    def is_early(self) -> bool:
+        return self.version == EARLY
 
     @property
     def dates(self) -> set[date]:
@@ -135,7 +148,7 @@ class Ticket(Scoped):
 
     business_date: date
     difference_id: str | None = None
-    category: Category
+    category: str
     state: TicketState = "discovered"
     evidence: Evidence | None = None
     flood: Flood | None = None
@@ -163,6 +176,10 @@ class Ticket(Scoped):
     @property
     def order_id(self) -> str | None:
         return self.evidence.order_id if self.evidence else None
+
+    @property
+    def reference(self) -> str | None:
+        return self.evidence and (self.evidence.subject_id or self.evidence.order_id)
 
     @property
     def amount(self) -> int | None:

@@ -12,7 +12,6 @@ from recon.capture.snapshot import has_read, may_be_locked
 from recon.model.day import Day, Snapshot
 from recon.model.digest import digest
 from recon.model.errors import NotArrivedError
-from recon.model.kinds import SIDES
 from recon.model.scope import Scope
 from recon.model.source import FileSource, SqlSource
 from recon.store.control import Control
@@ -45,7 +44,7 @@ class Arrivals:
     def due_days(self, scope: Scope) -> Iterator[Due]:
         """Days whose sources have all come to rest, and are not what the store has."""
         stored = {day.business_date: day for day in self._control.days([scope.key])}
-        feeds = [Feed(self._workspace, scope, side) for side in SIDES]
+        feeds = [Feed(self._workspace, scope, side) for side in scope.sides]
         for business_date in scope.dates(scope.start, scope.date_at(self._now)):
             day = stored.get(business_date) or Day(scope=scope.key, business_date=business_date)
             answers = [self._answer(feed, business_date) for feed in feeds]
@@ -100,7 +99,12 @@ class Arrivals:
         claims = claims_digest(feeds, day.business_date) if matching and day.is_complete else None
         is_recent = scope.date_at(now) - day.business_date <= timedelta(scope.lookback_days)
         local = day.snapshots.get("local")
-        can_be_looked_up = isinstance(scope.sources.local, SqlSource) and is_recent and not feeds[1].is_void
+        can_be_looked_up = (
+            scope.is_pairing
+            and isinstance(scope.source("local"), SqlSource)
+            and is_recent
+            and not feeds[1].is_void
+        )
         is_stale = bool(local and local.asked_at and now - local.asked_at >= LOOK_UP_EVERY)
         return [
             # A sub-merchant or a currency has come or gone.

@@ -17,7 +17,7 @@ from recon.capture.delivery import Errand, Sighting
 from recon.capture.feed import Feed
 from recon.capture.folder import literal_start
 from recon.model.errors import NotArrivedError, ReconError, UnreachableError, UsageError
-from recon.model.kinds import SIDES, TOTALLED
+from recon.model.kinds import TOTALLED
 from recon.model.progress import Progress
 from recon.model.scope import UNCLAIMED
 from recon.model.settings import Settings, secret
@@ -49,7 +49,7 @@ def examine(workspace: Workspace, now: datetime, progress: Progress) -> Iterator
         yield Finding("store", "problem", f"{workspace.var} is not writable")
     yield from _unset_variables(workspace)
     feeds: dict[str, Feed] = {}
-    for feed in (Feed(workspace, scope, side) for scope in workspace.scopes.values() for side in SIDES):
+    for feed in (Feed(workspace, scope, side) for scope in workspace.scopes.values() for side in scope.sides):
         if not feed.is_void:
             feeds.setdefault(feed.key, feed)
     # Pages and statements are stored as they come, so the trial has a store of its own.
@@ -60,7 +60,7 @@ def examine(workspace: Workspace, now: datetime, progress: Progress) -> Iterator
         for feed in feeds.values():
             scope = feed.scope
             whose = f"the platform's {scope.channel}/{scope.currency}" if feed.platform else scope.key
-            subject = f"{whose} {feed.side}"
+            subject = f"{whose} {scope.name_of(feed.side)}"
             with progress(f"reading {subject}", None):
                 try:
                     finding = Finding(subject, *_try(run, feed))
@@ -140,7 +140,7 @@ def _read(run: Run, feed: Feed, day: date, sighting: Sighting) -> tuple[Result, 
     notes = [f"{names}: {found.rows:,} rows, complete"]
     if feed.platform:
         notes.append(f"{counts['unclaimed']:,} that no merchant claims")
-    if counts["rows"] and not counts["orders"]:
+    if feed.scope.matcher == "channel" and counts["rows"] and not counts["orders"]:
         is_stripe = feed.source.format.startswith("stripe_")
         advice = f' (is order_key = "{feed.source.order_key}" right?)' if is_stripe else ""
         notes.append(f"no row has an order id{advice}, so only channel ids can match")

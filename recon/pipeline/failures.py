@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 from recon.capture.feed import Feed
 from recon.model.day import Day
-from recon.model.kinds import SIDES
 from recon.store import notes
 from recon.store.control import Control
 from recon.store.workspace import Workspace
@@ -14,9 +13,10 @@ def failing_sources(workspace: Workspace, control: Control, days: Sequence[Day])
     """Each of the days' scopes with a failure, unless a run has had an answer from that source since."""
     failing = {key: poll for key, poll in notes.read_polls(control).items() if poll.failure}
     for key in dict.fromkeys(day.scope for day in days) if failing else ():
-        for feed in (Feed(workspace, workspace.scopes[key], side) for side in SIDES):
+        scope = workspace.scopes[key]
+        for feed in (Feed(workspace, scope, side) for side in scope.sides):
             if (poll := failing.get(feed.key)) and not _has_answered(control, feed.key, poll):
-                yield key, f"the sensor finds the {feed.side} source failing: {poll.failure}"
+                yield key, f"the sensor finds the {scope.name_of(feed.side)} source failing: {poll.failure}"
 
 
 def _has_answered(control: Control, source: str, poll: notes.Poll) -> bool:

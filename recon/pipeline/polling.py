@@ -13,7 +13,6 @@ from recon.capture.feed import Feed
 from recon.capture.live import next_reading
 from recon.capture.snapshot import has_read
 from recon.model.errors import IncompleteError, NotArrivedError, ReconError, RefusedError, UnreachableError
-from recon.model.kinds import SIDES
 from recon.model.source import FileSource, LiveSource
 from recon.store import notes
 from recon.store.control import Control
@@ -61,7 +60,7 @@ class Poller:
 
 
 def _polled_feeds(workspace: Workspace) -> dict[str, Feed]:
-    feeds = (Feed(workspace, scope, side) for scope in workspace.scopes.values() for side in SIDES)
+    feeds = (Feed(workspace, scope, side) for scope in workspace.scopes.values() for side in scope.sides)
     return {feed.key: feed for feed in feeds if feed.is_polled}
 
 
@@ -73,7 +72,11 @@ def _days_to_ask(feed: Feed, poll: Poll, now: datetime) -> list[date]:
     today = feed.scope.date_at(now)
     days = [day for day in reversed(feed.dates(today)) if is_due(day)]
     # One listing answers for all of a folder's days. A live source is asked about each.
-    return [day for day in days if day < today][:DAYS_ASKED_AT_ONCE] if feed.is_live else days
+    return (
+        [day for day in days if day < today or feed.reads_today][:DAYS_ASKED_AT_ONCE]
+        if feed.is_live
+        else days
+    )
 
 
 @dataclass(frozen=True)

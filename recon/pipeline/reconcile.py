@@ -7,7 +7,7 @@ from datetime import date
 from recon.model.day import Day
 from recon.model.progress import Advance, Progress, silent
 from recon.model.scope import Scope
-from recon.pipeline import stages
+from recon.pipeline import across, stages
 from recon.store import views
 from recon.store.run import Run
 
@@ -41,6 +41,10 @@ def attempt(
                         viewed_at = time.monotonic()
             except Exception as failure:
                 failures[scope.key] = failure
+    try:
+        across.cross(run, look_up=not rematch)
+    except Exception as failure:
+        failures["across scopes"] = failure
     views.refresh(run.control)
     done = [(scope, dates) for scope, dates in work if scope.key not in failures]
     return [run.control.day(scope.key, on) for scope, dates in done for on in dates], failures

@@ -9,17 +9,16 @@ from recon.capture import share, staleness, verdict
 from recon.capture.feed import Feed, claims_digest
 from recon.capture.lookup import Lookup
 from recon.capture.snapshot import Capture
-from recon.matchers import channel
-from recon.matchers.channel import twins
 from recon.matchers.clearing.calendar import Calendar
+from recon.matchers.clearing.findings_round import FindingsRound
 from recon.matchers.clearing.round import Round
-from recon.model.day import Change, Day, Entries, Matching, Snapshot, around
+from recon.model.day import Day, Snapshot, around
 from recon.model.errors import IncompleteError, NotArrivedError
-from recon.model.kinds import SIDES, Side
 from recon.model.progress import Progress, silent
 from recon.model.scope import Scope
 from recon.model.source import SqlSource
-from recon.store import changes, entries, parquet
+from recon.pipeline import alone
+from recon.store import entries
 from recon.store.run import Run
 
 # Days are cleared together up to these bounds, which keeps small days cheap and large ones apart.
@@ -46,11 +45,11 @@ def capture(run: Run, scope: Scope, business_date: date, progress: Progress = si
 
         feeds = _feeds(run, scope)
         with ThreadPoolExecutor() as pool:
-            snapshots = dict(zip(SIDES, pool.map(capture_side, feeds), strict=True))
+            snapshots = dict(zip(scope.sides, pool.map(capture_side, feeds), strict=True))
         snapshots = share.with_own_totals(run.lake, feeds, business_date, snapshots)
         if snapshots == day.snapshots:
             return day
-        return run.change_day(lease, day, lambda now: verdict.judged(now, snapshots))
+        return run.change_day(lease, day, lambda now: verdict.judged(now, snapshots, scope))
 
 
 def match(run: Run, scope: Scope, business_date: date, *, again: bool = False) -> Day:
@@ -60,26 +59,25 @@ def match(run: Run, scope: Scope, business_date: date, *, again: bool = False) -
         if day.status == "capturing":
             return day
         if not day.snapshots:
-            return run.change_day(lease, day, lambda now: verdict.judged(now, {}))
+            return run.change_day(lease, day, lambda now: verdict.judged(now, {}, scope))
         # Whoever called may have skipped the gate.
-        if verdict.verdict_on(day)[0] != "complete":
+        if verdict.verdict_on(day, scope)[0] != "complete":
             return day
         feeds = _feeds(run, scope)
-        if any(day.snapshots[feed.side].source != feed.key for feed in feeds):
+        if {side: s.source for side, s in day.snapshots.items()} != {feed.side: feed.key for feed in feeds}:
             reason = "its sources' settings have changed since it was captured; run it in full"
             return run.change_day(lease, day, lambda now: now.but(status="waiting", reason=reason))
         if scope.is_unclaimed:
             _empty_lost_days(run, scope, business_date)
         matching = day.matching
-        wanted = day.inputs, scope.rules_digest, claims_digest(feeds, business_date), channel.VERSION
+        wanted = day.inputs, scope.rules_digest, claims_digest(feeds, business_date), alone.version(scope)
         if again or not matching or matching.basis != wanted:
-            matching = _match_alone(run, scope, day)
-        elif day.status == "matched":
+            matching = alone.match(run, feeds, day)
+        elif day.status == "matched" or day.is_partial:
             return day
         current = matching.but(version=day.version)
-        return run.change_day(
-            lease, day, lambda now: now.but(matching=current, dirty=True, status="ready", reason=None)
-        )
+        standing = {} if day.is_partial else {"status": "ready", "reason": None}
+        return run.change_day(lease, day, lambda now: now.but(matching=current, dirty=True, **standing))
 
 
 def look_up(run: Run, scope: Scope, asked: Collection[date] = ()) -> set[date] | None:
@@ -90,7 +88,7 @@ def look_up(run: Run, scope: Scope, asked: Collection[date] = ()) -> set[date] |
     Returns those days, or None if there is no database to ask.
     """
     feed = Feed(run.workspace, scope, "local")
-    if feed.is_void or not isinstance(feed.source, SqlSource):
+    if feed.is_void or not scope.is_pairing or not isinstance(feed.source, SqlSource):
         return None
     read, covered = set(asked), set[date]()
     due = read | _about_to_be_cleared(run, scope)
@@ -120,7 +118,9 @@ def clear(run: Run, scope: Scope, looked_up: Collection[date] | None = None) -> 
             if changed := _next_round(run.control.dirty_days(scope.key, DAYS_PER_ROUND, looked_up)):
                 calendar = Calendar(run.control, run.lake, scope, changed)
                 with run.lake.attempt("results", changed[0].business_date) as folder:
-                    cleared = Round(calendar, folder, run.scratch).clear()
+                    cleared = (Round if scope.is_pairing else FindingsRound)(
+                        calendar, folder, run.scratch
+                    ).clear()
                 if run.swap_days(lease, scope.key, generation, cleared):
                     published |= {day.business_date: day for day in cleared}
                 else:
@@ -129,7 +129,7 @@ def clear(run: Run, scope: Scope, looked_up: Collection[date] | None = None) -> 
 
 
 def _feeds(run: Run, scope: Scope) -> list[Feed]:
-    return [Feed(run.workspace, scope, side) for side in SIDES]
+    return [Feed(run.workspace, scope, side) for side in scope.sides]
 
 
 def _empty_lost_days(run: Run, unclaimed: Scope, business_date: date) -> None:
@@ -150,12 +150,12 @@ def _empty(run: Run, scope: Scope, day: Day) -> None:
             source=feed.key,
             content=_LOST,
             verdict="complete",
-            entries=entries.write(run.lake, on, feed.side, [], []),
+            entries=entries.write(run.lake, on, feed.indexed_side, [], []),
         )
         for feed in _feeds(run, scope)
     }
     with run.lease(f"day {scope.key} {on}") as lease:
-        run.change_day(lease, day, lambda now: verdict.judged(now.but(lookup=None), snapshots))
+        run.change_day(lease, day, lambda now: verdict.judged(now.but(lookup=None), snapshots, scope))
     match(run, scope, on)
     clear(run, scope, look_up(run, scope, [on]))
 
@@ -201,66 +201,8 @@ def _look_up_day(run: Run, feed: Feed, source: SqlSource, business_date: date) -
 def _next_round(dirty: list[Day]) -> list[Day]:
     leftovers = 0
     for count, day in enumerate(dirty, 1):
-        leftovers += day.matching.leftover_rows if day.matching else 0
+        if matching := day.matching:
+            leftovers += matching.leftover_rows if matching.twins else matching.entries["bill"].rows
         if leftovers >= LEFTOVERS_PER_ROUND:
             return dirty[:count]
     return dirty
-
-
-def _match_alone(run: Run, scope: Scope, day: Day) -> Matching:
-    feeds = _feeds(run, scope)
-    with ThreadPoolExecutor() as pool:
-        own = dict(zip(SIDES, pool.map(lambda feed: _rows(run, feed, day), feeds), strict=True))
-    unasked = {
-        side: share.joined(
-            run.lake, day.business_date, side, rows, [i.entries for i in day.imports if i.side == side]
-        )
-        for side, rows in own.items()
-    }
-    found = [day.lookup.entries] if day.lookup and day.lookup.entries else []
-    records = share.joined(run.lake, day.business_date, "local", unasked["local"], found)
-    bill, local = twins.Half(run.lake, unasked["bill"], "bill"), twins.Half(run.lake, records, "local")
-    split = twins.split(bill, local, scope)
-    with run.lake.attempt("matchings", day.business_date) as folder:
-        for name, links in (("twins", split.twins), ("leftovers", split.leftovers)):
-            parquet.sink(links.lazy(), folder / f"{name}.parquet")
-    return Matching(
-        version=day.version,
-        inputs=day.inputs,
-        rules=scope.rules_digest,
-        claims=claims_digest(feeds, day.business_date),
-        matcher_version=channel.VERSION,
-        captured=own if found or day.imports else {},
-        before_lookups=unasked["local"] if found else None,
-        read_at=day.snapshots["local"].read_at,
-        looked_up_at=day.lookup.read_at if day.lookup else None,
-        changes=_changes(run, day, own),
-        entries={"bill": bill.entries, "local": local.entries},
-        uncovered=verdict.uncovered_kinds(day.snapshots),
-        twins=run.lake.relative(folder / "twins.parquet"),
-        twin_count=split.twins.height,
-        twin_amount=split.twin_amount,
-        leftovers=run.lake.relative(folder / "leftovers.parquet"),
-        leftover_rows=split.leftovers.height,
-    )
-
-
-def _rows(run: Run, feed: Feed, day: Day) -> Entries:
-    if not (captured := day.snapshots[feed.side].entries):
-        raise ValueError("a complete snapshot has entries")
-    return share.of(run.lake, feed, day.business_date, captured)
-
-
-def _changes(run: Run, day: Day, own: dict[Side, Entries]) -> tuple[Change, ...]:
-    """Those of earlier versions, and what this one has changed."""
-    if not (before := day.matching) or before.version == day.version:
-        return before.changes if before else ()
-    found = (
-        changes.record(run.lake, run.scratch, day, side, before.own(side), own[side])
-        for side in SIDES
-        if before.own(side) != own[side]
-    )
-    return (
-        *before.changes,
-        *(change for change in found if change.added or change.removed or change.changed),
-    )

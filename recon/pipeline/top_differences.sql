@@ -7,7 +7,7 @@ with largest as (
 )
 select
     scope, day as business_date, category, state,
-    coalesce(order_id, channel_txn_id, local_id) as reference, amount, difference_id
+    coalesce(subject_id, order_id, channel_txn_id, local_id) as reference, amount, difference_id
 from (from store.current_cases where case_no in (select case_no from largest))
 semi join largest using (scope, day, case_no)
 qualify row_number() over (partition by scope, day order by state, amount desc, difference_id) <= $per_day

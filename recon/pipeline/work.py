@@ -10,7 +10,7 @@ from typing import Any
 
 from recon.capture.delivery import Arrival, Delivery
 from recon.capture.reading import Reading
-from recon.desk import alerts, decisions, executor, holds, intake, outbox, outcomes, tickets, watch
+from recon.desk import alerts, decisions, early, executor, holds, intake, outbox, outcomes, tickets, watch
 from recon.desk.desk import Desk
 from recon.formats.contract import Expected
 from recon.model.action import Action
@@ -19,7 +19,7 @@ from recon.model.errors import IncompleteError, ReconError, UsageError
 from recon.model.kinds import Side
 from recon.model.oversight import User
 from recon.model.scope import Scope
-from recon.pipeline import stages
+from recon.pipeline import across, stages
 from recon.store import entries, views
 from recon.store.journal import head
 
@@ -43,6 +43,7 @@ def work(desk: Desk) -> Worked:
     """One scope's trouble stops neither the other scopes nor the alerts."""
     worked = Worked()
     catch_up(desk)
+    worked.problems += early.look_ahead(desk)
     for scope in desk.scopes.values():
         with _noted(worked.problems, scope.key):
             worked.actions += _act(desk, scope)
@@ -74,6 +75,8 @@ def catch_up(desk: Desk) -> list[str]:
         if scope := desk.scopes.get(key):
             with _noted(problems, key):
                 stages.clear(desk.run, scope, stages.look_up(desk.run, scope))
+    with _noted(problems, "across scopes"):
+        across.cross(desk.run)
     intake.sync(desk)
     return problems
 

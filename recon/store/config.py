@@ -13,12 +13,14 @@ from pydantic_core import ErrorDetails
 
 from recon import formats
 from recon.model.api import APIS
-from recon.model.desk_settings import Actions, Alerts
+from recon.model.desk_settings import Actions, Alerts, Realtime
 from recon.model.dialect import Column
 from recon.model.errors import IncompleteError, UsageError
+from recon.model.fees import FeeRule, Tier
 from recon.model.kinds import SIDES
+from recon.model.lifecycle import Document, Lifecycle
 from recon.model.platform import MAX_MERCHANTS, Platform, with_own_paths
-from recon.model.scope import UNCLAIMED, Group, Merchant, Scope
+from recon.model.scope import UNCLAIMED, Group, Merchant, Payouts, Scope
 from recon.model.source import FileSource, SqlSource, is_dated
 
 CONFIG = "recon.toml"
@@ -61,9 +63,9 @@ def _scopes(block: dict[str, Any], root: Path) -> Iterator[tuple[Scope, Platform
     listed = block.get("currency")
     for own in [{"currency": code} for code in listed] if listed and isinstance(listed, list) else [{}]:
         scope = Scope.model_validate(block | own)
-        for side in SIDES:
+        for side in scope.sides:
             if isinstance(source := scope.source(side), FileSource):
-                _check_format(source, f"sources.{side}")
+                _check_format(source, f"sources.{scope.name_of(side)}")
         platform = Platform.of(scope, merchants) if merchants else None
         for member in platform.scopes(scope) if platform else [scope]:
             yield with_own_paths(member), platform
@@ -123,7 +125,21 @@ def _explain(error: ErrorDetails) -> str:
     parts = [str(part) for part in error["loc"] if part != "[key]"]
     key = ".".join(parts)
     if error["type"] == "extra_forbidden":
-        tables = (Scope, Group, FileSource, SqlSource, Actions, Alerts, *APIS.values())
+        tables = (
+            Scope,
+            Group,
+            FeeRule,
+            Tier,
+            FileSource,
+            SqlSource,
+            Actions,
+            Alerts,
+            Realtime,
+            Lifecycle,
+            Document,
+            Payouts,
+            *APIS.values(),
+        )
         known = {"merchants", *SIDES, *get_args(Column), *(name for t in tables for name in t.model_fields)}
         near = difflib.get_close_matches(parts[-1], sorted(known), n=1)
         return f"unknown key {key}" + (f"; did you mean {near[0]}?" if near and near != parts[-1:] else "")

@@ -21,11 +21,14 @@ _GROUPS = ("currency", "kind", "status")
 
 
 def write(
-    lake: Lake, day: date, side: Side, files: Sequence[str], batches: Iterable[pl.DataFrame]
+    lake: Lake, day: date, side: Side | None, files: Sequence[str], batches: Iterable[pl.DataFrame]
 ) -> Entries:
-    """Stream batches of entries, each with its `file`, into the lake."""
+    """Stream batches of entries, each with its `file`, into the lake. With a side, they are indexed."""
     with lake.attempt("entries", day) as folder:
-        path, index = folder / "entries.parquet", IndexWriter(lake, folder, side)
+        path = folder / "entries.parquet"
+        if not side:
+            return _stream(batches, files, path, lambda _: None).entries(lake.relative(path))
+        index = IndexWriter(lake, folder, side)
         tally = _stream(batches, files, path, index.add)
         index.finish()
         return tally.entries(lake.relative(path)).but(has_aliases=index.has_aliases)
@@ -96,6 +99,7 @@ class Tally:
         self._sums: dict[tuple[str, ...], tuple[int, int, int]] = {}
         self._rows = 0
         self._settled: set[str] = set()
+        self._has_order_amounts = False
 
     def add(self, batch: pl.DataFrame) -> None:
         rows = batch.select(*_GROUPS, count=pl.lit(1, pl.UInt32), amount="amount", fee="fee")
@@ -109,6 +113,7 @@ class Tally:
             before = self._sums.get(tuple(group), (0, 0, 0))
             self._sums[tuple(group)] = (before[0] + count, before[1] + amount, before[2] + fee)
         self._rows += batch.height
+        self._has_order_amounts |= batch["order_amount"].null_count() < batch.height
         if batch["settled_currency"].null_count() < batch.height:
             self._settled.update(batch["settled_currency"].drop_nulls().unique())
         if self._rows > MAX_ROWS:
@@ -117,7 +122,12 @@ class Tally:
             raise IncompleteError("the amounts add up to more than 10^18 minor units")
 
     def entries(self, path: str) -> Entries:
-        return Entries(path=path, totals=self.totals(), settled_currencies=tuple(sorted(self._settled)))
+        return Entries(
+            path=path,
+            totals=self.totals(),
+            settled_currencies=tuple(sorted(self._settled)),
+            has_order_amounts=self._has_order_amounts,
+        )
 
     def totals(self) -> tuple[Total, ...]:
         return tuple(

@@ -4,7 +4,9 @@ create table no_entries (
     file text, line uinteger, kind text, status text,
     id text, order_id text, refund_id text, channel_txn_id text, alias_id text, sub_account text,
     currency text, amount bigint, fee bigint, order_amount bigint,
-    settled_amount bigint, settled_currency text, fee_currency text, occurred_at timestamptz
+    settled_amount bigint, settled_currency text, fee_currency text, occurred_at timestamptz,
+    ref_id text, method text, contract_fee bigint, memo text, state text,
+    account text, subject text, sequence bigint, opening bigint, closing bigint
 );
 
 -- Clean pairs within a day. One stands unless its rows have rulings.
@@ -39,7 +41,14 @@ create table no_cases (
     channel_file text, channel_line uinteger,
     local_date date, local_row integer, local_file text, local_line uinteger,
     cleared_on date,
-    superseded_by text
+    superseded_by text,
+    contract_fee bigint,
+    other_scope text,
+    -- The rest are of the matchers whose cases are findings about a subject.
+    anchor text, subject_id text, ref_id text, document text,
+    expected_state text, actual_state text,
+    side text, row_no integer,
+    awaits_from date, awaits_until date
 );
 
 -- The case of each row that went through the passes, on the row's own day.
@@ -54,7 +63,8 @@ create table no_changes (
     version integer, side text, change text, fields text,
     kind text, id text, order_id text, channel_txn_id text,
     old_amount bigint, new_amount bigint, old_currency text, new_currency text,
-    old_file text, old_line uinteger, new_file text, new_line uinteger
+    old_file text, old_line uinteger, new_file text, new_line uinteger,
+    old_order_id text, old_state text, new_state text
 );
 
 -- A case is numbered after its first row: from 0 up on the bill, from -1 down on the local side.

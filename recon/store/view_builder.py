@@ -10,7 +10,7 @@ from recon.model.day import Day, Figures
 from recon.model.kinds import SIDES
 from recon.model.money import to_major
 from recon.model.ticket import Ticket
-from recon.store import desk_tables, duck
+from recon.store import desk_tables, duck, early_cases
 from recon.store.control import Control
 from recon.store.lake import Lake
 
@@ -31,17 +31,23 @@ _SUMMARY = pl.Schema(
         pl.Int64,
     )
 )
+# `unpaired_rows` counts the rows of a matcher that places only those with a finding.
+_OF_A_SOURCE = {"source": pl.String, "unpaired_rows": pl.Int64}
+_ENTRIES = (*SIDES, "further")
+# An early ticket's scope may have no day yet.
+_TICKETED = "select distinct currency from all_tickets"
 
 
 def build(db: duck.Connection, control: Control) -> None:
     lake, days = Lake(control.var), control.days()
     files = pl.DataFrame(
         [
-            (day.scope, day.business_date, name, str(lake / file))
+            (day.scope, day.business_date, name, str(lake / file), *more)
             for day in days
-            for name, file in _files(day)
+            for name, file, *more in _files(day)
         ],
-        {"scope": pl.String, "business_date": pl.Date, "name": pl.String, "filename": pl.String},
+        {"scope": pl.String, "business_date": pl.Date, "name": pl.String, "filename": pl.String}
+        | _OF_A_SOURCE,
         orient="row",
     )
     db.execute("begin; create schema store; use store")
@@ -51,31 +57,40 @@ def build(db: duck.Connection, control: Control) -> None:
     with control.engine.connect() as connection:
         duck.load(db, "all_tickets", desk_tables.current(connection, Ticket, control.var / "cache"))
         duck.load(db, "all_actions", desk_tables.current(connection, Action, control.var / "cache"))
-    for name in (*SIDES, "twins", "cases", "rulings", "changes"):
+    for name in (*_ENTRIES, "twins", "cases", "rulings", "changes"):
         paths = map(Path, files.filter(name=name)["filename"].unique(maintain_order=True))
-        scan = duck.parquet("entries" if name in SIDES else name, paths)
+        scan = duck.parquet("entries" if name in _ENTRIES else name, paths)
         db.execute(f"""
             create view store.{name}_rows as
-            select scope, f.business_date as day, r.*
+            select scope, f.business_date as day, {"source, " * (name in _ENTRIES)}r.*
             from {scan} r
             join store.files f on f.name = '{name}' and f.filename = r.filename
         """)
-    db.execute(_major_macro(days))
+    with control.engine.connect() as connection:
+        early_cases.load(db, connection)
+    db.execute(_major_macro(days, [code for (code,) in db.execute(_TICKETED).fetchall()]))
     db.execute("use main")
     db.execute(duck.script("recon.store", "views"))
     db.execute("commit")
 
 
-def _files(day: Day) -> Iterator[tuple[str, str]]:
-    if result := day.result:
-        yield from ((side, entries.path) for side, entries in result.matching.entries.items())
-        yield "twins", result.matching.twins
-        yield from (("cases", file) for file in result.cases)
-        yield from (("rulings", file) for file in result.rulings)
-        yield from (("changes", change.path) for change in result.matching.changes)
+def _files(day: Day) -> Iterator[tuple[str, str, str | None, int | None]]:
+    if not (result := day.result):
+        return
+    matching = result.matching
+    for side, entries in matching.entries.items():
+        unpaired_rows = None if matching.twins else entries.rows
+        yield side if side in SIDES else "further", entries.path, matching.names[side], unpaired_rows
+    others = {
+        "twins": [matching.twins] if matching.twins else [],
+        "cases": result.cases,
+        "rulings": result.rulings,
+        "changes": [change.path for change in matching.changes],
+    }
+    yield from ((name, path, None, None) for name, paths in others.items() for path in paths)
 
 
-def _major_macro(days: list[Day]) -> str:
+def _major_macro(days: list[Day], ticketed: list[str]) -> str:
     """Exact decimals, with as many places as the finest currency in use."""
     matchings = [day.result.matching for day in days if day.result]
     seen = {
@@ -87,6 +102,6 @@ def _major_macro(days: list[Day]) -> str:
     seen |= {code for m in matchings for side in m.entries.values() for code in side.settled_currencies}
     units = " ".join(
         f"when '{code}' then {to_major(1, code)}"
-        for code in sorted({"CNY", *seen, *(day.currency for day in days)})
+        for code in sorted({"CNY", *seen, *ticketed, *(day.currency for day in days)})
     )
     return f"create macro store.major(amount, currency) as amount::decimal(19, 0) * case currency {units} end"

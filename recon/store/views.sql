@@ -16,7 +16,7 @@ anti join (select * from store.rulings_rows where side = 'bill') r
 create view store.numbered_entries as
 select
     merchant, channel, d.currency, day as business_date,
-    side, file, line, kind, status, id, order_id, refund_id, channel_txn_id, alias_id, sub_account,
+    side, source, file, line, kind, status, id, order_id, refund_id, channel_txn_id, alias_id, sub_account,
     e.currency as row_currency,
     amount, store.major(amount, e.currency) as amount_major,
     fee, store.major(fee, coalesce(fee_currency, e.currency)) as fee_major,
@@ -24,8 +24,16 @@ select
     settled_amount, store.major(settled_amount, coalesce(settled_currency, e.currency)) as settled_amount_major,
     coalesce(settled_currency, e.currency) as settled_currency,
     coalesce(fee_currency, e.currency) as fee_currency,
-    occurred_at, scope, file_row_number as row_no
-from (select 'bill' as side, * from store.bill_rows union all select 'local', * from store.local_rows) e
+    contract_fee, store.major(contract_fee, e.currency) as contract_fee_major,
+    occurred_at, ref_id, state as document_state, method, memo, account, subject, sequence,
+    opening, store.major(opening, e.currency) as opening_major,
+    closing, store.major(closing, e.currency) as closing_major,
+    scope, file_row_number as row_no
+from (
+    select 'bill' as side, * from store.bill_rows
+    union all by name select 'local' as side, * from store.local_rows
+    union all by name select source as side, * from store.further_rows
+) e
 join store.days_by_scope d using (scope, day);
 
 create view days as
@@ -51,12 +59,17 @@ select
     channel_fee, store.major(channel_fee, channel_currency) as channel_fee_major,
     local_fee, store.major(local_fee, local_currency) as local_fee_major,
     channel_currency, local_currency, local_status, local_order_id,
+    contract_fee, store.major(contract_fee, channel_currency) as contract_fee_major,
+    other_scope, subject_id, ref_id, document, expected_state, actual_state,
     pass, channel_rows, local_rows, occurred_at,
     channel_file, channel_line, local_date, local_file, local_line,
     version, cleared_on, superseded_by
-from store.cases_rows
-join store.days_by_scope using (scope, day)
-where category is not null;
+from (
+    select * from store.cases_rows join store.days_by_scope using (scope, day)
+    union all by name
+    select * from store.early_cases
+)
+where state is not null;
 
 create view matches as
 select
@@ -86,7 +99,17 @@ from (
 )
 join store.days_by_scope using (scope, day);
 
--- Each row's one outcome: as a twin, in a lone case, or by a ruling.
+-- A finding stands on one row, and a payout's also on its deposit.
+create view store.findings_by_row as
+select scope, place.*, day as case_date, case_no, outcome, pass, if(state is null, null, category) as category, state, difference_id
+from (
+    select *, unnest([{'day': day, 'side': side, 'row_no': row_no}, {'day': local_date, 'side': 'local', 'row_no': local_row}]) as place
+    from store.current_cases where anchor is not null
+)
+where place.row_no is not null
+qualify row_number() over (partition by scope, place order by state nulls last, anchor) = 1;
+
+-- Each row's one outcome: as a twin, in a lone case, by a ruling, or by what was found about it.
 create view store.placings as
 select
     scope, day, 'bill' as side, channel_row as row_no, day as case_date, channel_row as case_no,
@@ -102,9 +125,16 @@ union all
 select scope, day, 'local', local_row, day, case_no, outcome, pass, category, state, difference_id
 from store.current_cases where lone and local_rows = 1
 union all
-select r.scope, r.day, side, row_no, case_date, c.case_no, outcome, pass, category, state, difference_id
+select r.scope, r.day, r.side, r.row_no, case_date, c.case_no, outcome, pass, category, state, difference_id
 from store.rulings_rows r
-join store.current_cases c on c.scope = r.scope and c.day = r.case_date and c.case_no = r.case_no;
+join store.current_cases c on c.scope = r.scope and c.day = r.case_date and c.case_no = r.case_no
+union all
+select scope, day, side, row_no, case_date, case_no, coalesce(outcome, 'examined'), pass, category, state, difference_id
+from (
+    select scope, business_date as day, if(name = 'further', source, name) as side, unnest(range(unpaired_rows)) as row_no
+    from store.files where unpaired_rows > 0
+)
+left join store.findings_by_row using (scope, day, side, row_no);
 
 create view outcomes as
 select
@@ -125,12 +155,53 @@ select
 from store.changes_rows
 join store.days_by_scope d using (scope, day);
 
+create view state_changes as
+with seen as (
+    select scope, business_date as day, null as replaced_in, source, id, document_state as state, occurred_at, file, line
+    from store.numbered_entries where document_state is not null
+    union all
+    select c.scope, day, version, source, id, old_state, null, old_file, old_line
+    from store.changes_rows c
+    join store.files f on (f.scope, f.business_date) = (c.scope, day) and side in (name, source)
+    where old_state is not null
+),
+steps as (
+    select *, lag(state) over (partition by scope, source, id order by day, replaced_in nulls last, occurred_at, file, line) as old_state
+    from seen
+)
+select merchant, channel, currency, day as business_date, source, id, old_state, state as new_state, occurred_at, file, line
+from steps
+join store.days_by_scope using (scope, day)
+where old_state is distinct from state;
+
+create view fee_claims as
+with monthly as (
+    select
+        merchant, channel, d.currency, date_trunc('month', day)::date as business_date,
+        count(*) as judged_rows,
+        count(*) filter (fee > contract_fee) as overcharged_rows,
+        count(*) filter (fee < contract_fee) as undercharged_rows,
+        sum(greatest(fee - contract_fee, 0))::bigint as overcharged,
+        sum(greatest(contract_fee - fee, 0))::bigint as undercharged,
+        sum(fee - contract_fee)::bigint as net
+    from store.bill_rows
+    join store.days_by_scope d using (scope, day)
+    where contract_fee is not null
+    group by 1, 2, 3, 4
+)
+select
+    *,
+    store.major(overcharged, currency) as overcharged_major,
+    store.major(undercharged, currency) as undercharged_major,
+    store.major(net, currency) as net_major
+from monthly;
+
 create view open_items as
 with movements as (
     select scope, day, 0 as new_rows, 0 as new_amount, 0 as cleared_rows, 0 as cleared_amount
     from store.days_by_scope
     union all
-    select scope, day, 1, amount, 0, 0 from store.cases_rows where category is not null
+    select scope, day, 1, amount, 0, 0 from store.cases_rows where state is not null
     union all
     select scope, cleared_on, 0, 0, 1, amount from store.cases_rows where state = 'cleared'
 ),

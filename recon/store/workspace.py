@@ -5,14 +5,14 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice, product
+from itertools import islice
 from pathlib import Path
 
 from recon.model.api import HttpSource
 from recon.model.desk_settings import Alerts
 from recon.model.digest import digest
 from recon.model.errors import UsageError
-from recon.model.kinds import SIDES, Side
+from recon.model.kinds import Side
 from recon.model.platform import Platform
 from recon.model.scope import Scope
 from recon.store import config
@@ -64,7 +64,11 @@ class Workspace:
     def sharing(self, scope: Scope, side: Side) -> list[Scope]:
         """The merchant's currencies that read this same source, in the order of recon.toml."""
         siblings = self._accounts[scope.merchant, scope.channel]
-        alike = [other for other in siblings if other.source(side) == scope.source(side)]
+        alike = [
+            other
+            for other in siblings
+            if other.names == scope.names and other.source(side) == scope.source(side)
+        ]
         if isinstance(scope.source(side), HttpSource):  # An API answers for whoever asks.
             return [other for other in alike if self._whose(other, side) == self._whose(scope, side)]
         return alike
@@ -84,8 +88,9 @@ class Workspace:
     @cached_property
     def _readers(self) -> dict[str, list[Scope]]:
         readers: dict[str, list[Scope]] = {}
-        for scope, side in product(self.scopes.values(), SIDES):
-            readers.setdefault(self._place(scope, side), []).append(scope)
+        for scope in self.scopes.values():
+            for side in scope.sides:
+                readers.setdefault(self._place(scope, side), []).append(scope)
         return readers
 
     @cached_property

@@ -22,7 +22,7 @@ def eventually(probe, seconds=120):
 
 
 @contextmanager
-def recon_up(command, root):
+def recon_up(command, root, *options):
     """Yields a function that asks GraphQL. Afterwards checks that nothing is left running."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -37,7 +37,7 @@ def recon_up(command, root):
         with opener.open(request, timeout=30) as reply:
             return json.load(reply)["data"]
 
-    process = subprocess.Popen([*command, "up", "--port", str(port)], cwd=root)
+    process = subprocess.Popen([*command, "up", "--port", str(port), *options], cwd=root)
     try:
         eventually(lambda: ask("{ assetNodes { id } }")["assetNodes"])
         yield ask

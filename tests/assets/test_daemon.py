@@ -2,6 +2,7 @@ import sys
 
 import duckdb
 
+from recon_assets.definitions import JOB
 from resources.partitions import key_of
 from tests.assets.service import eventually, matched_partitions, recon_up
 from tests.shop import SCOPE, day, pay
@@ -19,7 +20,7 @@ mutation($days: [String!]!) {
 STATUS = """
 query($id: String!) { partitionBackfillOrError(backfillId: $id) { ... on PartitionBackfill { status } } }
 """
-RUNS = "{ runsOrError { ... on Runs { results { status } } } }"
+RUNS = f'{{ runsOrError(filter: {{pipelineName: "{JOB}"}}) {{ ... on Runs {{ results {{ status }} }} }} }}'
 
 
 def test_the_daemon_matches_a_dropped_bill_and_a_backfill_while_an_analyst_stays_connected(shop):

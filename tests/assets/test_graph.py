@@ -8,6 +8,7 @@ import pytest
 from recon.store.run import Run, utc_now
 from recon_assets.definitions import JOB, build
 from resources.partitions import key_of
+from tests.books import Books
 from tests.shop import SCOPE, day, pay
 
 A = pay("A")
@@ -212,3 +213,17 @@ def test_days_run_from_the_cli_are_reported_once_and_not_requested_again(shop, t
     assert shown == {(1, name) for name in ASSETS} | {(2, name) for name in ASSETS[:2]}
     assert sorted(e.passed for e in events if isinstance(e, dg.AssetCheckEvaluation)) == [False, True]
     assert (tick("cli_runs").asset_events, tick("arrivals").run_requests) == ([], [])
+
+
+def test_a_day_that_is_still_going_on_is_matched_provisionally_and_not_marked_done(shop, instance):
+    books = Books(shop.root, "internal")
+    today = books.workspace.scopes["acme/books/CNY"].date_at(utc_now())
+    books.deliver((today - day(0)).days, ["E1,payment,O1,10"], [])
+    instance.add_dynamic_partitions("scope", ["acme/books/CNY"])
+    job = build(shop.root).resolve_job_def(JOB)
+
+    assert job.execute_in_process(instance=instance, partition_key=key_of("acme/books/CNY", today)).success
+    assert (books.open("category, state"), done(instance, "matching")) == (
+        [("missing_voucher", "pending")],
+        [],
+    )

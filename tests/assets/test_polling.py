@@ -13,6 +13,7 @@ from recon.pipeline import polling, stages
 from recon.pipeline.arrivals import Arrivals
 from recon.store.control import Control
 from recon.store.run import Run
+from tests.books import Books
 from tests.capture.test_sequence import batch
 from tests.channels.fakes import FakeStripe, FakeWechat
 from tests.formats.test_workbook import locked_book
@@ -210,3 +211,18 @@ def test_a_workbook_is_tried_again_as_its_password_may_have_been_corrected(
         shop.file("bill", suffix=".xlsx").unlink()
     assert (list(sensor.tick(hours=1)), sensor.run(1)) == ([("acme", 1)], ["matched"])
     assert sensor.tick(hours=1) == {}
+
+
+def test_todays_vouchers_are_asked_for_every_quarter_of_an_hour_and_again_after_midnight(sensor, database):
+    database.sql("create table vouchers (ref_id varchar(9), amount int, at timestamp)")
+    query = "select ref_id, amount from vouchers where at >= :start and at < :end"
+    source = database.settings | {"query": query, "watermark": "select date '2027-01-01'"}
+    sensor.shop, sensor.now = Books(sensor.shop.root, "internal", vouchers=source), noon(1)
+    sensor.shop.deliver(1, ["A,payment,O,10"], [])
+
+    def runs_after(**later):
+        return sensor.run(1) if ("acme", 1) in sensor.tick(**later) else []
+
+    assert [runs_after(minutes=5) for _ in range(6)] == [["waiting"], [], ["waiting"], [], [], ["waiting"]]
+    sensor.shop.deliver(1, ["A,payment,O,10"], [])
+    assert runs_after(hours=12) == ["matched"]

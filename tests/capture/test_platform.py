@@ -75,7 +75,7 @@ def test_adding_the_merchant_clears_its_rows_without_reading_the_files_again(sho
 def test_a_record_may_name_its_merchant_and_one_under_another_merchant_does_not_match(shop, sell):
     sell([("101", pay("A")), ("101", pay("B"))], on=2, records=[("north", pay("A")), ("south", pay("B"))])
     shop.run(2)
-    assert shop.open("merchant, category") == [("north", "missing_local"), ("south", "missing_channel")]
+    assert shop.open("merchant, category") == [("north", "scope_mismatch")]
 
 
 def test_a_cut_bill_is_incomplete_for_everyone(shop, sell):

@@ -10,6 +10,7 @@ from recon.model.errors import RefusedError
 from recon.pipeline import stages
 from recon.store.control import Control
 from recon.store.run import Run
+from tests.books import Books
 from tests.servers import free_port
 from tests.shop import day, noon, pay, refund, wechat_bill
 
@@ -99,6 +100,18 @@ class TestDatabases:
         book(A)
         database.sql("update replica set applied_to = %s", [day(2)])
         assert shop.run()[0].result.figures.matched == 1
+
+    def test_vouchers_are_read_during_the_day_and_in_full_once_the_replica_has_it(self, shop, database, book):
+        books = Books(shop.root, "internal", "grace_days = 0", vouchers=shop.settings["local_source"])
+        database.sql("update replica set applied_to = %s", [day(1)])
+        books.deliver(1, ["A,payment,O-A,10", "B,payment,O-B,10"], [])
+        assert (books.statuses(clock=lambda: noon(1)), books.open("state")) == (["waiting"], ["pending"] * 2)
+        book(A)
+        books.run(clock=lambda: noon(1) + timedelta(minutes=15))
+        books.deliver(1, ["A,payment,O-A,10", "B,payment,O-B,10"], [])
+        assert (books.statuses(clock=lambda: noon(2)), books.open("state")) == (["waiting"], ["pending"])
+        database.sql("update replica set applied_to = %s", [day(2)])
+        assert (books.statuses(clock=lambda: noon(3)), books.open("state")) == (["matched"], ["confirmed"])
 
     def test_the_same_rows_in_another_order_are_the_same_version(self, shop, database, book):
         for rows in ([A, B], [B, A]):

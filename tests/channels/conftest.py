@@ -23,6 +23,7 @@ def client(stack, tmp_path):
 
     def make(fake, now=LATER, **keys):
         caller = {name: keys.pop(name, None) for name in ("account", "sub_account", "token_env")}
+        caller["lists_payouts"] = keys.pop("lists_payouts", False)
         table = (
             {"requests_per_second": 1e6} | (fake if isinstance(fake, dict) else fake.source(tmp_path)) | keys
         )

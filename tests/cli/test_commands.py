@@ -264,16 +264,21 @@ def test_quick_commands_load_no_heavy_library(shop, command):
 def test_the_demo_finds_what_it_planted_and_its_cut_day_heals(tmp_path, recon, monkeypatch):
     monkeypatch.chdir(tmp_path)
     code, days, _ = recon("demo", "--json")
-    assert (code, [row["status"] for row in days]) == (0, ["matched"] * 20 + ["incomplete"])
+    assert (code, [row["status"] for row in days]) == (0, ["matched"] * 25 + ["incomplete"])
     monkeypatch.chdir("recon-demo")
     query = "select state, string_agg(category, ' ' order by category) as found from differences"
     query += " group by channel, state order by channel, state"
     assert [row["found"] for row in recon("sql", query, "--json")[1]] == [
-        "amount_mismatch local_unpaid",
+        "amount_mismatch fee_overcharge fee_undercharge local_unpaid scope_mismatch",
+        "balance_break",
+        "ledger_mismatch ledger_mismatch",
+        "amount_mismatch duplicate_voucher missing_voucher",
+        "missing_settlement missing_verification state_conflict",
+        "missing_deposit payout_mismatch payout_mismatch",
         "fee_mismatch missing_local",
-        "local_unpaid local_unpaid missing_channel",
+        "local_unpaid local_unpaid missing_channel missing_channel",
         "ambiguous amount_mismatch amount_mismatch duplicate_channel duplicate_local duplicate_payment "
-        "fee_mismatch local_closed missing_channel missing_local order_mismatch",
+        "fee_mismatch local_closed missing_channel missing_local order_mismatch overpaid_order",
         "missing_channel",
     ]
     query = "select action, a.state, t.state as ticket from actions a join tickets t using (ticket_id)"
@@ -286,7 +291,7 @@ def test_the_demo_finds_what_it_planted_and_its_cut_day_heals(tmp_path, recon, m
     ]
     last = days[-1]["business_date"]
     (tmp_path / "recon-demo/whole-bill.csv").replace(f"inbox/wechat/{last.replace('-', '')}.csv")
-    assert recon("run", "--date", last)[0] == 0
+    assert recon("run", "--date", last, "--scope", "acme/wechat/CNY")[0] == 0
 
 
 def test_the_demo_never_replaces_a_real_workspace(shop, recon):

@@ -31,7 +31,8 @@ def deliver(folder, format_name, files, **known):
     for name, content in files.items():
         (folder / name).write_bytes(_as_bytes(content))
         found += parts.of(name, folder / name, reader, expected)
-    return pl.concat([ENTRY.to_frame(), *(batch for _, batch in parts.read(found, reader, expected))])
+    batches = (batch.drop("statement", strict=False) for _, batch in parts.read(found, reader, expected))
+    return pl.concat([ENTRY.to_frame(), *batches])
 
 
 def _as_bytes(content):

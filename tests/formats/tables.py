@@ -23,7 +23,7 @@ def reader(tmp_path):
             content.write_parquet(path)
         else:
             path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        expected = Expected(None, None, "CNY", timezone, Dialect(**dialect), is_shared, tmp_path)
+        expected = Expected(None, None, "CNY", timezone, Dialect(**dialect), is_shared, scratch=tmp_path)
         found = parts.read(parts.of(path.name, path, TABLE, expected), TABLE, expected)
         return [row for _, batch in found for row in batch.select(show).rows()]
 

@@ -13,11 +13,13 @@ VIEWS = [
     "days",
     "differences",
     "entries",
+    "fee_claims",
     "matches",
     "open_items",
     "outcomes",
     "resolutions",
     "root_causes",
+    "state_changes",
     "tickets",
 ]
 A = pay("A")

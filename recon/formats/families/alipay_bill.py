@@ -46,6 +46,8 @@ class Layout:
     """Each figure's column in the summary file."""
     unsigned: str
     """The figure whose sign in a total is not documented."""
+    method: str
+    """The column of the payment method, which not every bill has."""
     convert: Callable[[Cells, dict[str, str]], Batch]
 
 
@@ -156,6 +158,7 @@ def _read_detail(
     layout: Layout, part: Part, frame: Frame, expected: Expected
 ) -> Generator[tuple[Part, pl.DataFrame], None, Totals]:
     names = frame.names
+    method = frame.header.find(layout.method) if "method" in expected.wants else None
     totals: Totals = {}
     for cells in frame.rows(expected.dialect):
         instants = cells.instants(names["time"], TIMEZONE)
@@ -163,7 +166,8 @@ def _read_detail(
         batch = layout.convert(cells, names)
         sure = batch.figures.filter(~batch.is_doubtful)
         totals = _added(totals, {c.name: (_sum(c), _sum(sure[c.name])) for c in batch.figures})
-        yield part, batch.entries.with_columns(currency=pl.lit("CNY", CURRENCY), occurred_at=instants)
+        rows = batch.entries.with_columns(currency=pl.lit("CNY", CURRENCY), occurred_at=instants)
+        yield part, rows.with_columns(method=cells.text(method)) if method else rows
     return totals
 
 

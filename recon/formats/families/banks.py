@@ -26,6 +26,7 @@ from recon.model.statement import Statement
 BATCH_ROWS = 50_000
 # Shorter references are mostly counters, which start again in the next statement.
 MIN_REFERENCE_CHARS = 8
+MAX_MEMO_CHARS = 500
 
 _AMOUNT = re.compile(rf"\+?(?=\.?[0-9])0*([0-9]{{0,{MAX_WHOLE_DIGITS}}})(?:\.([0-9]*))?")
 # What banks write for "no reference", and for "the reference is in the text".
@@ -41,9 +42,10 @@ class Booking(NamedTuple):
     epoch_us: int | None
     bank_reference: str | None
     customer_reference: str | None
+    memo: str | None
 
 
-_TYPES = (pl.UInt32, pl.String, pl.Boolean, CURRENCY, pl.Int64, pl.Int64, pl.String, pl.String)
+_TYPES = (pl.UInt32, pl.String, pl.Boolean, CURRENCY, pl.Int64, pl.Int64, pl.String, pl.String, pl.String)
 _BOOKING = pl.Schema(zip(Booking._fields, _TYPES, strict=True))
 
 
@@ -108,6 +110,13 @@ def minor_units(text: str, currency: str, line: int) -> int:
     return int(whole + fraction[:exponent].ljust(exponent, "0") or "0")
 
 
+def memo(texts: Iterable[str]) -> str | None:
+    """The last texts are the ones that are cut."""
+    distinct = dict.fromkeys(" ".join(text.split()) for text in texts)
+    kept = (text for text in distinct if text not in ("", "NONREF", "NOTPROVIDED"))
+    return " ".join(kept)[:MAX_MEMO_CHARS] or None
+
+
 def epoch_us(moment: datetime, timezone: str) -> int:
     """A time without an offset, and so a plain date, is in the scope's zone."""
     zoned = moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(timezone))
@@ -129,7 +138,7 @@ class _Proof:
         for item in items:
             if isinstance(item, Booking):
                 booked[item.currency] += item.amount if item.is_booked else 0
-                content.update(ascii(item[1:]).encode())
+                content.update(ascii(item[1:-1]).encode())  # Neither its line nor its memo.
                 yield (*item, len(self.statements))
             elif isinstance(item, Page):
                 self._check_balances(item, booked)
@@ -234,4 +243,5 @@ def _entries(
         amount=rows["amount"],
         settled_amount=rows["amount"],
         occurred_at=rows["epoch_us"],
+        memo=rows["memo"],
     ).with_columns(rows["statement"])

@@ -10,6 +10,7 @@ from recon.model.errors import IncompleteError
 # ISO 20022 messages nest about 15 deep, and their longest text has 2,048 characters.
 MAX_DEPTH = 64
 MAX_TEXT_BYTES = 1 << 20
+MAX_REPEATS_KEPT = 32
 _BLOCK_BYTES = 64 * 1024
 
 
@@ -19,7 +20,11 @@ class Record:
     line: int
     values: dict[str, str] = field(default_factory=dict)
     """By path from the record. An attribute is `Path@Name`."""
-    repeated: set[str] = field(default_factory=set)
+    repeated: dict[str, list[str]] = field(default_factory=dict)
+    """The first values of each path that has several. The last is in `values`."""
+
+    def every(self, path: str) -> list[str]:
+        return [*self.repeated.get(path, ()), self.values[path]] if path in self.values else []
 
     def only(self, path: str) -> str | None:
         """The value, unless there are several."""
@@ -110,7 +115,9 @@ class _Reader:
         if node.path:
             record = self.open[-1]
             if node.path in record.values:
-                record.repeated.add(node.path)
+                earlier = record.repeated.setdefault(node.path, [])
+                if len(earlier) < MAX_REPEATS_KEPT:
+                    earlier.append(record.values[node.path])
             record.values[node.path] = "".join(self.text).strip()
         elif node.record:
             self.ended.append(self.open.pop())

@@ -19,6 +19,7 @@ with evidence as (
         coalesce(k.local_amount, l.amount) as local_amount,
         if(lone, b.fee, k.channel_fee) as channel_fee,
         if(lone, l.fee, k.local_fee) as local_fee,
+        if(lone, b.contract_fee, k.contract_fee) as contract_fee,
         b.currency as channel_currency, l.currency as local_currency,
         coalesce(b.occurred_at, l.occurred_at) as occurred_at,
         far_apart(b.occurred_at, l.occurred_at) as is_far_apart,
@@ -41,6 +42,8 @@ found as (
         when local_status = 'pending' then 'local_unpaid'
         when local_status <> 'succeeded' then 'local_closed'
         when not tolerable(channel_amount - local_amount) then 'amount_mismatch'
+        when channel_fee > contract_fee then 'fee_overcharge'
+        when channel_fee < contract_fee then 'fee_undercharge'
         when channel_fee <> local_fee then 'fee_mismatch'
         -- The rows of a group need not share an order or a time.
         when pass < 3 and local_order_id is not null then 'order_mismatch'
@@ -52,7 +55,15 @@ found as (
 named as (
     select
         *,
-        if(finding in ('matched', 'totalled', 'unsettled', 'repeat', 'superseded'), null, finding) as category,
+        case
+            when finding in ('matched', 'totalled', 'unsettled', 'repeat', 'superseded') then null
+            when getvariable('matcher') = 'channel' then finding
+            when finding in ('missing_local', 'duplicate_payment', 'local_unpaid', 'local_closed') then 'missing_voucher'
+            when finding = 'missing_channel' then 'missing_event'
+            when finding in ('duplicate_local', 'surplus_voucher') then 'duplicate_voucher'
+            when finding = 'duplicate_channel' then 'duplicate_event'
+            else finding
+        end as category,
         -- links.sql numbers the cases that share an anchor, so it chooses in the same order.
         case
             when mark = 'ambiguous' then 'order:' || order_id
@@ -69,10 +80,12 @@ select
     ),
     if(category is null, finding, 'difference') as outcome,
     case when category is not null then left(sha1(concat(
-        getvariable('scope'), '|channel|', kind, '|', nullif(mark, 'duplicate_payment'), '|', coalesce(ordinal, 1), '|', anchor
+        getvariable('scope'), '|', getvariable('matcher'), '|', kind, '|',
+        if(mark in ('duplicate_payment', 'surplus_voucher'), null, mark), '|', coalesce(ordinal, 1), '|', anchor
     )), 24) end as difference_id,
     case
         when category = 'fee_mismatch' then abs(channel_fee - local_fee)
+        when category in ('fee_overcharge', 'fee_undercharge') then abs(channel_fee - contract_fee)
         when category = 'unclaimed' then abs(coalesce(
             if(channel_currency = getvariable('currency'), channel_amount, null),
             if(local_currency = getvariable('currency'), local_amount, 0)
@@ -83,6 +96,7 @@ select
         )
     end as amount,
     -- A neighbouring day may still bring the other side, or the refund's completion.
-    category in ('duplicate_payment', 'missing_local', 'missing_channel')
+    finding in ('duplicate_payment', 'missing_local', 'missing_channel', 'surplus_voucher')
+        or (getvariable('matcher') = 'internal' and (finding = 'local_unpaid' or (finding = 'amount_mismatch' and not lone)))
         or (category = 'local_unpaid' and list_contains(getvariable('refunds'), kind)) as waits
 from named;

@@ -3,7 +3,8 @@ insert into links by name
 with sides as (
     select
         lead, side, any_value(pass) as pass, any_value(mark) as mark, min(ref) as ref,
-        count(*) as size, sum(amount) as amount, if(count(fee) = count(*), sum(fee), null) as fee
+        count(*) as size, sum(amount) as amount, if(count(fee) = count(*), sum(fee), null) as fee,
+        if(count(contract_fee) > 0, sum(coalesce(contract_fee, rows.fee)), null) as contract_fee
     from placed
     join rows using (ref)
     group by lead, side
@@ -20,7 +21,7 @@ select
     l.row_no as local_row,
     coalesce(b.pass, l.pass) as pass,
     coalesce(b.mark, l.mark) as mark,
-    b.size as channel_rows, b.amount as channel_amount, b.fee as channel_fee,
+    b.size as channel_rows, b.amount as channel_amount, b.fee as channel_fee, b.contract_fee,
     l.size as local_rows, l.amount as local_amount, l.fee as local_fee,
     -- Tells apart the cases that judge.sql gives one anchor.
     row_number() over (

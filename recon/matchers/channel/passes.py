@@ -2,7 +2,7 @@
 
 from itertools import product
 
-from recon.model.kinds import REFUNDS, TOTALLED
+from recon.model.kinds import REFUNDS
 from recon.model.money import to_minor
 from recon.model.scope import Scope
 from recon.store import duck
@@ -12,9 +12,10 @@ def prepare(db: duck.Connection, scope: Scope) -> None:
     duck.bind(
         db,
         scope=scope.key,
+        matcher=scope.matcher,
         currency=scope.currency,
         is_unclaimed=scope.is_unclaimed,
-        totalled=list(TOTALLED),
+        totalled=list(scope.totalled),
         refunds=list(REFUNDS),
         amount_tolerance=to_minor(scope.amount_tolerance, scope.currency),
         time_tolerance_us=scope.time_tolerance_us,
@@ -44,6 +45,11 @@ def judge(db: duck.Connection) -> None:
     db.execute("create view settled as from judged")
     if _has_rows(db, "decisions where type in ('write_off', 'refund')"):
         _run(db, "settle")
+
+
+def mark(db: duck.Connection) -> None:
+    """Have `settled` take in `marks`: the rows whose other side is in another scope."""
+    _run(db, "marked")
 
 
 def _by_order(db: duck.Connection) -> None:

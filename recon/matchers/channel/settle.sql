@@ -27,8 +27,8 @@ made_up as (
 select o.business_date, o.case_no, 'written_off' as ending
 from open o
 semi join decisions d on d.type = 'write_off' and d.difference_id = o.difference_id
-    and (d.business_date, d.category, d.order_id, d.local_order_id, d.channel_amount, d.local_amount, d.channel_fee, d.local_fee)
-        is not distinct from (o.business_date, o.category, o.order_id, o.local_order_id, o.channel_amount, o.local_amount, o.channel_fee, o.local_fee)
+    and (d.business_date, d.category, d.order_id, d.local_order_id, d.channel_amount, d.local_amount, d.channel_fee, d.local_fee, d.contract_fee)
+        is not distinct from (o.business_date, o.category, o.order_id, o.local_order_id, o.channel_amount, o.local_amount, o.channel_fee, o.local_fee, o.contract_fee)
 union all
 select business_date, case_no, 'refunded' from made_up where case_no is not null
 union all (

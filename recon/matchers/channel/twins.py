@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from recon.model.day import Entries
 from recon.model.errors import ConservationError
-from recon.model.kinds import TOTALLED, Side
+from recon.model.kinds import Side
 from recon.model.scope import Scope
 from recon.store import parquet
 from recon.store.key_index import (
@@ -105,7 +105,7 @@ class Split:
 
 
 def split(bill: Half, local: Half, scope: Scope) -> Split:
-    pairing, by_order = _pair(bill, local)
+    pairing, by_order = _pair(bill, local, scope)
     bill_amounts, local_amounts = (half.column(pl.col("amount")) for half in (bill, local))
     is_twin = pairing.compare(bill_amounts, local_amounts) & _otherwise_clean(pairing, scope)
     links = pl.DataFrame({"local_row": pairing.partner, "by_order": by_order, "is_twin": is_twin}).lazy()
@@ -128,12 +128,12 @@ def split(bill: Half, local: Half, scope: Scope) -> Split:
     return result
 
 
-def _pair(bill: Half, local: Half) -> tuple[Pairing, Mask]:
+def _pair(bill: Half, local: Half, scope: Scope) -> tuple[Pairing, Mask]:
     """Passes 1 and 2 where neither side has a choice, and which pairs are of pass 2.
 
     Text counts as equal only where two 64-bit hashes agree.
     """
-    can_pair = bill.column(_SUCCEEDED & ~pl.col("kind").is_in(TOTALLED)) & bill.unique("channel_txn_id")
+    can_pair = bill.column(_SUCCEEDED & ~pl.col("kind").is_in(scope.totalled)) & bill.unique("channel_txn_id")
 
     by_id = _by_id(bill, local, "channel_txn_id", can_pair)
     if bill.entries.has_aliases:
@@ -190,6 +190,8 @@ def _otherwise_clean(pairing: Pairing, scope: Scope) -> Mask:
     in_currency = pl.col("currency") == scope.currency
     clean: Mask = bill.column(in_currency) & pairing.partners(local.column(in_currency & _SUCCEEDED))
     clean &= pairing.agree(_FEE.fill_null(_UNKNOWN), within(0)) & (not scope.is_unclaimed)
+    if scope.fees:
+        clean &= bill.column((pl.col("fee") == pl.col("contract_fee")).fill_null(True))
     if scope.time_tolerance_us is not None:
         microseconds = pl.col("occurred_at").dt.epoch("us").fill_null(_UNKNOWN)
         clean &= pairing.agree(microseconds, within(scope.time_tolerance_us))

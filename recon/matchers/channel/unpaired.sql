@@ -23,5 +23,8 @@ select ref, ref, null, case
     when side = 'bill' and kind = 'payment' and order_key in (
         select order_key from rows join placed using (ref) where pass is not null
     ) then 'duplicate_payment'
+    when getvariable('matcher') = 'internal' and side = 'local' and txn_key is null and status = 'succeeded' and order_key in (
+        select order_key from rows join placed using (ref) where pass is not null
+    ) then 'surplus_voucher'
 end
 from free;

@@ -1,13 +1,14 @@
 """A scope's days as one round of clearing sees them, loaded only as far as it reaches."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import date, timedelta
 from typing import Literal
 
 import polars as pl
 
-from recon.model.day import Day, Matching, around
+from recon.model.day import Day, Figures, Marks, Matching, Result, around
 from recon.model.decision import Decision
+from recon.model.errors import UsageError
 from recon.model.kinds import KINDS, Kind, Side
 from recon.model.scope import Scope
 from recon.store import parquet
@@ -31,17 +32,40 @@ class Calendar:
         self._control = control
         self._loaded: set[date] = set()
         self._indexes: dict[tuple[date, Side], KeyIndex] = {}
+        for matching in self.matchings.values():
+            self._check_matcher(matching)
 
     def near(self, centres: Iterable[date], days: int) -> list[date]:
         """The days with rows that lie within `days` of a centre."""
         wanted = around(centres, days)
         if missing := wanted - self._loaded:
             for day in self._control.days([self.scope.key], min(missing), max(missing)):
-                self.days.setdefault(day.business_date, day)
-                if day.result:
-                    self.matchings.setdefault(day.business_date, day.result.matching)
+                self._add(day)
             self._loaded |= missing
         return sorted(wanted & self.matchings.keys())
+
+    def everything(self) -> list[date]:
+        for day in self._control.days([self.scope.key]):
+            self._add(day)
+        return sorted(self.matchings)
+
+    def result(self, day: date) -> Result | None:
+        return self.days[day].result
+
+    def cleared(self, day: date, figures: Figures, cases: Sequence[str], rulings: Sequence[str] = ()) -> Day:
+        """The day with its new results."""
+        is_changed = day in self.changed
+        result = Result(
+            matching=self.matchings[day],
+            lookback_days=self.scope.lookback_days if is_changed else self.lookback_days(day),
+            cases=tuple(cases),
+            rulings=tuple(rulings),
+            figures=figures,
+        )
+        after = self.days[day].but(result=result)
+        if not is_changed:
+            return after
+        return after.but(dirty=False, status="matched" if self.will_be_matched(day) else after.status)
 
     def index(self, day: date, side: Side) -> KeyIndex:
         if (day, side) not in self._indexes:
@@ -59,6 +83,9 @@ class Calendar:
         results = (self.days[day].result for day in days)
         return [path for result in results if result for path in getattr(result, table)]
 
+    def marks(self, name: Marks, days: Iterable[date]) -> list[str]:
+        return [path for day in days if (path := self.days[day].marks.get(name))]
+
     def will_be_matched(self, day: date) -> bool:
         known = self.days[day]
         if day in self.changed:
@@ -75,9 +102,28 @@ class Calendar:
         self.near([day], self.scope.longest_grace_days)
         return {kind: self._readiness(day, kind) for kind in KINDS}
 
+    def readiness_between(self, first: date, last: date) -> Readiness:
+        """Whether these days can vouch that something never came."""
+        self.near(needed := self.scope.dates(first, last), 0)
+        return self._vouching(needed, None)
+
+    def _add(self, day: Day) -> None:
+        self.days.setdefault(day.business_date, day)
+        if day.result:
+            self._check_matcher(day.result.matching)
+            self.matchings.setdefault(day.business_date, day.result.matching)
+
+    def _check_matcher(self, matching: Matching) -> None:
+        if matching.matcher != self.scope.matcher:
+            cause = f"{self.scope.key} has days of the {matching.matcher} matcher"
+            raise UsageError(f"{cause}; give the {self.scope.matcher} scope a `channel` of its own")
+
     def _readiness(self, day: date, kind: Kind) -> Readiness:
         grace = timedelta(self.scope.grace_days_of(kind))
         needed = {day, *self.scope.dates(day - grace, day + grace)}
+        return self._vouching(needed, kind)
+
+    def _vouching(self, needed: Collection[date], kind: Kind | None) -> Readiness:
         if any(other not in self.matchings or kind in self.matchings[other].uncovered for other in needed):
             return "gap"
         return "matched" if all(map(self.will_be_matched, needed)) else "unsure"

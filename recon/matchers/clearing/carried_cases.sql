@@ -20,7 +20,7 @@ heirs as (
         from gone where is_redecided
     ) unpivot (text for name in (channel_txn_id, local_id, order_id)) g
     join (
-        select business_date, local_date, difference_id, kind, channel_rows + local_rows > 2 as is_many, channel_txn_id, local_id, order_id
+        select business_date, local_date, coalesce(difference_id, superseded_by) as difference_id, kind, channel_rows + local_rows > 2 as is_many, channel_txn_id, local_id, order_id
         from new_cases
     ) unpivot (text for name in (channel_txn_id, local_id, order_id)) n using (kind, name, text)
     where name <> 'order_id' or g.is_many or n.is_many

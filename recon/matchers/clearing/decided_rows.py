@@ -16,7 +16,7 @@ from recon.store.key_index import NO_KEY, KeyIndex, Rows, hashed
 Found = dict[tuple[date, Side], Rows]
 
 _MEMBER = dict.fromkeys(Member.model_fields, pl.String) | {"business_date": pl.Date, "amount": pl.Int64}
-_AMOUNTS = ("channel_amount", "local_amount", "channel_fee", "local_fee")
+_AMOUNTS = ("channel_amount", "local_amount", "channel_fee", "local_fee", "contract_fee")
 _DECISION = (
     dict.fromkeys(
         (

@@ -8,9 +8,9 @@ with of_cases as (
         count(*) filter (state = 'cleared') as cleared,
         sum(amount) filter (is_current) as open_amount,
         sum(channel_rows) filter (lone and is_current) as bill_rows,
-        sum(channel_amount) filter (lone and is_current) as bill_amount,
+        sum(channel_amount) filter (lone and is_current and channel_rows > 0) as bill_amount,
         sum(local_rows) filter (lone and is_current) as local_rows,
-        sum(local_amount) filter (lone and is_current) as local_amount
+        sum(local_amount) filter (lone and is_current and local_rows > 0) as local_amount
     from (select *, state is distinct from 'cleared' as is_current from written_cases)
     group by business_date
 ),

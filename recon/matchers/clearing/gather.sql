@@ -2,15 +2,15 @@
 create table fetched as
 select *, row_number() over (
     order by business_date, occurred_at nulls last, id, channel_txn_id, order_id, refund_id,
-        amount, fee, status, currency, kind, side, alias_id, row_no
+        amount, fee, status, currency, kind, side, alias_id, contract_fee, row_no
 ) as ref
 from (
     select t.*, kind, status, null as id, order_id, refund_id, channel_txn_id, alias_id,
-        currency, amount, fee, occurred_at, read_at
+        currency, amount, fee, occurred_at, read_at, contract_fee
     from touched t join bill_entries using (business_date, row_no) where side = 'bill'
     union all
     select t.*, kind, status, id, order_id, refund_id, channel_txn_id, null,
-        currency, amount, fee, occurred_at, read_at
+        currency, amount, fee, occurred_at, read_at, null
     from touched t join local_entries using (business_date, row_no) where side = 'local'
 );
 

@@ -2,7 +2,7 @@
 create table links (
     business_date date, channel_row integer, local_date date, local_row integer, pass tinyint,
     mark text, ordinal integer,
-    channel_rows integer, channel_amount bigint, channel_fee bigint,
+    channel_rows integer, channel_amount bigint, channel_fee bigint, contract_fee bigint,
     local_rows integer, local_amount bigint, local_fee bigint
 );
 

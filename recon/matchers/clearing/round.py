@@ -13,7 +13,7 @@ from recon.matchers.clearing.decided_rows import Decided
 from recon.matchers.clearing.pieces import ROWS_AT_ONCE, cut
 from recon.matchers.clearing.reach import Reach, reach
 from recon.matchers.clearing.workbench import Workbench, Written
-from recon.model.day import Day, Figures, Matching, Result
+from recon.model.day import Day, Figures, Matching
 from recon.model.errors import ConservationError
 from recon.store import duck
 
@@ -32,6 +32,7 @@ class Round:
                 with Workbench.open(self._calendar, *self._folders) as bench:
                     self._decide(bench, piece)
         with Workbench.open(self._calendar, *self._folders) as bench:
+            self._add_overpaid(bench)
             self._carry_over(bench, whole.touched)
             for table in self._written:
                 bench.view(f"written_{table}", table, self._files(table))
@@ -55,6 +56,9 @@ class Round:
             passes.place(bench.db, self._scope)
             bench.run("rulings")
         passes.judge(bench.db)
+        if marks := self._calendar.marks("mismatches", piece.dates):
+            bench.view("marks", "cases", marks)
+            passes.mark(bench.db)
         bench.describe_days(piece.dates)
         bench.view("old_cases", "cases", self._calendar.stored("cases", piece.dates))
         bench.run("decided")
@@ -67,6 +71,15 @@ class Round:
                 raise ConservationError(
                     f"{self._scope.key} {case[0]}: case {case[1]} does not hold the rows ruled into it"
                 )
+
+    def _add_overpaid(self, bench: Workbench) -> None:
+        """These cases hold no rows, so only a change of their own day decides them again."""
+        changed = self._calendar.changed
+        if marks := self._calendar.marks("overpaid", changed):
+            bench.view("marks", "cases", marks)
+            bench.describe_days(changed)
+            bench.run("overpaid")
+            self._written["cases"] += bench.write("cases", "overpaid", changed)
 
     def _carry_over(self, bench: Workbench, touched: pl.DataFrame) -> None:
         """Write what still holds of the old results of every day that the round changes."""
@@ -91,19 +104,9 @@ class Round:
         matching = calendar.matchings[business_date]
         _check_conserved(f"{self._scope.key} {business_date}", matching, sums)
         matched = sums["matched"] + matching.twin_count - sums["bill_twins"]
-        is_changed = business_date in calendar.changed
-        result = Result(
-            matching=matching,
-            lookback_days=self._scope.lookback_days if is_changed else calendar.lookback_days(business_date),
-            cases=self._files("cases", business_date),
-            rulings=self._files("rulings", business_date),
-            figures=Figures.model_validate(sums | {"matched": matched}),
-        )
-        day = calendar.days[business_date].but(result=result)
-        if not is_changed:
-            return day
-        return day.but(
-            dirty=False, status="matched" if calendar.will_be_matched(business_date) else day.status
+        figures = Figures.model_validate(sums | {"matched": matched})
+        return calendar.cleared(
+            business_date, figures, self._files("cases", business_date), self._files("rulings", business_date)
         )
 
     def _files(self, table: Table, only: date | None = None) -> tuple[str, ...]:

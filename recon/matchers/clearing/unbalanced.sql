@@ -8,7 +8,8 @@ with members as (
     group by all
 ),
 cases as (
-    select business_date, case_no, channel_rows, channel_amount, local_rows, local_amount
+    -- A scope_mismatch shows a record that is not its own.
+    select business_date, case_no, channel_rows, channel_amount, local_rows, if(local_rows > 0, local_amount, null)
     from new_cases
     where not lone
 )

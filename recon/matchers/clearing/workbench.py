@@ -48,6 +48,11 @@ class Workbench:
             f"create or replace view {name} as select * exclude (filename, file_row_number) from {files}"
         )
 
+    def notes(self, name: str, days: Iterable[date]) -> str:
+        """A table of what matching these days alone has noted."""
+        paths = (self._calendar.lake / self._calendar.matchings[day].notes[name] for day in days)
+        return f"(select * exclude (filename, file_row_number) from {duck.parquet(name, paths)})"
+
     def fetch_entries(self, days: list[date], *, keep: bool) -> None:
         """Define `bill_entries` and `local_entries`: the `wanted` rows. `keep` is for reading them twice."""
         matchings = [self._calendar.matchings[day] for day in days]

@@ -71,6 +71,7 @@ def _ledger_record(number, order_id, fen, at):
     ids = {"id": str(number), "ledger_id": f"l_{number}", "order_id": order_id}
     return ids | {
         "ledger_time": int(at.timestamp()) + 3600,
+        "certificate": {"certificate_id": order_id},
         "status": 1,
         "amount": {"pay": fen, "goods": fen},
     }

@@ -59,7 +59,7 @@ class FakeShop(Fake):
 
     def _apply(self, key, data):
         body = json.loads(data)
-        record = getattr(self, f"_{body['action']}")(body)
+        record = {} if "document" in body else getattr(self, f"_{body['action']}")(body)
         self.effects.append((key, body))
         self._references[key] = record.get("id")
         return record.get("id")

@@ -19,6 +19,7 @@ class FakeStripe(Channel):
         self.rows = defaultdict(list)
         """By connected account; the platform's own are under None."""
         self.objects = {}
+        self._paid_out = {}
         self._numbers, self._keys = count(1), {}
 
     def source(self, root=None):
@@ -39,6 +40,7 @@ class FakeStripe(Channel):
             "ch", "charge", channel_txn_id, **money, payment_intent=intent["id"], **CUSTOMER
         )
         charge |= {"amount_captured": amount, "amount_refunded": 0, "captured": True, "disputed": False}
+        charge["payment_method_details"] = {"type": "card", "card": {"last4": "4242"}}
         intent |= {"client_secret": f"{intent['id']}_secret_fake", "latest_charge": charge["id"]}
         self.rows.setdefault(account, [])
         return super().paid(order_id, charge["id"], amount, account)
@@ -67,6 +69,24 @@ class FakeStripe(Channel):
         row = self.book("dispute", -charge["amount"], at, charge["currency"], fee, dispute["id"], account)
         row["type"], charge["disputed"] = "adjustment", True
         return dispute
+
+    def payout(self, amount, at, rows=None, currency="usd", account=None):
+        """Returns the payout of these booked rows, or charges. Without any, it is a manual one."""
+        is_automatic = rows is not None
+        state = "completed" if is_automatic else "not_applicable"
+        payout = self._object("po", "payout", amount=amount, currency=currency, automatic=is_automatic)
+        payout["reconciliation_status"] = state
+        own = self.book("payout", -amount, at, currency, 0, payout["id"], account)
+        if is_automatic:
+            self._paid_out[payout["id"]] = {own["id"], *(row["id"] for row in rows)}
+        return payout
+
+    def fail_payout(self, payout, at, account=None):
+        """Returns the row that brings the money back."""
+        payout["status"] = "failed"
+        row = self.book("payout_reversal", payout["amount"], at, payout["currency"], 0, payout["id"], account)
+        row["type"] = "payout_failure"
+        return row
 
     def book(self, category, amount, at, currency="usd", fee=0, source=None, account=None):
         row = {"id": f"txn_{next(self._numbers):08}", "object": "balance_transaction", "source": source}
@@ -150,9 +170,15 @@ class FakeStripe(Channel):
         return {"object": "list", "data": data, "has_more": len(rows) > len(data), "url": seen.path}
 
     def _transactions(self, seen, account):
-        start, end = int(seen.query["created[gte]"]), int(seen.query["created[lt]"])
         rows = sorted(self.rows[account], key=lambda row: (row["created"], row["id"]), reverse=True)
-        page = self._page([row for row in rows if start <= row["created"] < end], seen)
+        if payout := seen.query.get("payout"):
+            if not (ids := self._paid_out.get(payout)):
+                return _error(400, "Only automatic payouts can be filtered on")
+            rows = [row for row in rows if row["id"] in ids or row["source"] in ids]
+        else:
+            start, end = int(seen.query["created[gte]"]), int(seen.query["created[lt]"])
+            rows = [row for row in rows if start <= row["created"] < end]
+        page = self._page([row for row in rows if seen.query.get("type") in (None, row["type"])], seen)
         for name, path in seen.pairs:
             if name == "expand[]":
                 page["data"] = [self._expanded(row, path.split(".")[1:]) for row in page["data"]]
