@@ -179,7 +179,7 @@ class Ticket(Scoped):
 
     @property
     def reference(self) -> str | None:
-        return self.evidence and (self.evidence.subject_id or self.evidence.order_id)
+        return self.evidence.subject_id or self.order_id if self.evidence else None
 
     @property
     def amount(self) -> int | None:
