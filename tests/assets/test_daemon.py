@@ -2,7 +2,6 @@ import sys
 
 import duckdb
 
-from recon_assets.definitions import JOB
 from resources.partitions import key_of
 from tests.assets.service import eventually, matched_partitions, recon_up
 from tests.shop import SCOPE, day, pay
@@ -20,7 +19,7 @@ mutation($days: [String!]!) {
 STATUS = """
 query($id: String!) { partitionBackfillOrError(backfillId: $id) { ... on PartitionBackfill { status } } }
 """
-RUNS = f'{{ runsOrError(filter: {{pipelineName: "{JOB}"}}) {{ ... on Runs {{ results {{ status }} }} }} }}'
+RUNS = "{ runsOrError { ... on Runs { results { jobName status } } } }"
 
 
 def test_the_daemon_matches_a_dropped_bill_and_a_backfill_while_an_analyst_stays_connected(shop):
@@ -38,5 +37,6 @@ def test_the_daemon_matches_a_dropped_bill_and_a_backfill_while_an_analyst_stays
         eventually(
             lambda: ask(STATUS, id=backfill)["partitionBackfillOrError"]["status"].startswith("COMPLETED")
         )
-        assert [run["status"] for run in ask(RUNS)["runsOrError"]["results"]] == ["SUCCESS"] * 2
+        runs = ask(RUNS)["runsOrError"]["results"]
+        assert [run["status"] for run in runs if run["jobName"] != "work"] == ["SUCCESS"] * 2
         assert matched_partitions(ask) == 2

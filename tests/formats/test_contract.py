@@ -103,7 +103,7 @@ def test_the_manuals_douyin_sources_read_the_public_replies(samples, shop, serve
     examples = [tomllib.loads(text) for text in blocks("apis", "toml") if "douyin" in text]
     source = examples[block]["scope"]["sources"]["bill"]
     source |= {"url": serve(Scripted(reply)).url, "statuses": {"succeeded": ["0", "1", "2"]}}
-    source.pop("time", None)
+    source["time"] = False
     shop.configure(bill_source=source).write("local", [])
     assert shop.run()[0].summary()["channel_rows"] == 1
 

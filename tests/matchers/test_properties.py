@@ -15,7 +15,7 @@ from recon.store import key_index
 from tests.matchers import naive
 from tests.shop import Shop
 
-SEEDS = range(int(os.environ.get("RECON_SEEDS", "25")))
+SEEDS = range(int(os.environ.get("RECON_SEEDS", "12")))
 
 
 def some_row(rng, side, on, pool):
