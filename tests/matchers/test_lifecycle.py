@@ -78,6 +78,15 @@ def test_a_settlement_still_pending_past_its_cycle_is_missing(books):
     assert books.found() == []
 
 
+def test_unfinished_documents_are_not_stored_one_by_one_before_they_are_due(books):
+    books.reconcile(*together(*(sale(n, "verified", "paid", "pending") for n in range(50))))
+    assert books.sql("select count(*) from store.cases_rows") == [(1,)]
+
+    books.reconcile(*together(*(sale(n, None, None, "settled") for n in range(1, 50))), on=2)
+
+    assert books.sql("select subject_id, state from store.cases_rows") == [("V0", "confirmed")]
+
+
 def test_nothing_is_confirmed_while_a_day_that_could_hold_it_is_missing(books):
     books.reconcile(*sale(1, "verified", "paid", None))
     books.pass_days(3, 4)

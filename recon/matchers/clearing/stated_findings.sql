@@ -7,6 +7,7 @@ select
     *, state is distinct from 'cleared' and (
         list_contains(getvariable('whole'), business_date)
         or (business_date, side, row_no) in (select (business_date, side, row_no) from judged_rows)
+        or (category is null and anchor in (select anchor from findings where category is null))
     ) as is_redecided
 from old_cases;
 

@@ -41,6 +41,6 @@ from versions anti join repeated using (level, key);
 
 insert into judged_rows
 select business_date, side, row_no from versions join levels using (level)
-where not list_contains(getvariable('changed'), business_date);
+where not list_contains(getvariable('whole'), business_date);
 
 create table no_sums (key uhugeint, size bigint, owed bigint);

@@ -1,4 +1,4 @@
-"""Load the changed days' documents, and every other day's that a reference ties to them."""
+"""Load some days' documents whole, and every other day's that a reference ties to them."""
 
 from collections.abc import Mapping
 from datetime import date
@@ -21,20 +21,20 @@ _NARROW = """
 _USES = "select level, key from {rows} union select level + 1, ref from {rows} where ref is not null"
 
 
-def gather(bench: Workbench, calendar: Calendar) -> None:
+def gather(bench: Workbench, calendar: Calendar, whole: list[date]) -> None:
     """Fill `versions`, and define `document_rows` over the days that they are on."""
-    db, changed = bench.db, calendar.changed
+    db = bench.db
     narrow = _NARROW.format(last=len(calendar.scope.sides) - 1)
-    _read(bench, calendar, {day: calendar.matchings[day] for day in changed})
+    _read(bench, calendar, {day: calendar.matchings[day] for day in whole})
     db.execute(f"create table versions as {narrow}")
-    days, origins = set(changed), set(changed)
-    if _others(calendar, origins):
+    days, origins = set(whole), set(whole)
+    if _others(calendar, origins, whole):
         db.execute(f"create table asked as {_USES.format(rows='versions')}")
         # Whatever was tied to a day's old version may have lost its partner.
-        if old := {day: result.matching for day in changed if (result := calendar.result(day))}:
+        if old := {day: result.matching for day in calendar.changed if (result := calendar.result(day))}:
             _read(bench, calendar, old)
             db.execute(f"insert into asked {_USES.format(rows=f'({narrow})')}")
-    while others := _others(calendar, origins):
+    while others := _others(calendar, origins, whole):
         _read(bench, calendar, others)
         db.execute(duck.script(__package__, "spread").format(narrow=narrow, uses=_USES.format(rows="found")))
         origins = {day for (day,) in db.execute("select distinct business_date from found").fetchall()}
@@ -44,9 +44,9 @@ def gather(bench: Workbench, calendar: Calendar) -> None:
         db.execute(duck.script(__package__, "stretches"))
 
 
-def _others(calendar: Calendar, origins: set[date]) -> dict[date, Matching]:
+def _others(calendar: Calendar, origins: set[date], whole: list[date]) -> dict[date, Matching]:
     near = calendar.near(origins, calendar.scope.lookback_days)
-    return {day: calendar.matchings[day] for day in near if day not in calendar.changed}
+    return {day: calendar.matchings[day] for day in near if day not in whole}
 
 
 def _read(bench: Workbench, calendar: Calendar, matchings: Mapping[date, Matching]) -> None:
