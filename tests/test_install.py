@@ -25,4 +25,4 @@ def test_the_demo_and_the_ui_work_outside_the_checkout(tmp_path, way):
 
     assert "duplicate_payment" in run(recon, "demo")
     with recon_up([recon], tmp_path / "recon-demo") as ask:
-        assert matched_partitions(ask) == 6
+        assert matched_partitions(ask) == 25
