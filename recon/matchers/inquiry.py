@@ -9,7 +9,6 @@ from typing import Protocol, cast
 from recon.matchers.clearing.calendar import Calendar
 from recon.matchers.clearing.workbench import Workbench
 from recon.model.day import Entries
-from recon.model.money import to_minor
 from recon.model.scope import Scope
 from recon.store import duck
 from recon.store.lake import Lake
@@ -55,6 +54,11 @@ def take_notes(
 
 def prepare(db: duck.Connection, scope: Scope) -> None:
     db.execute(f"set memory_limit = '{MEMORY_MB}MB'")
-    tolerance = to_minor(scope.amount_tolerance, scope.currency)
-    duck.bind(db, scope=scope.key, matcher=scope.matcher, currency=scope.currency, amount_tolerance=tolerance)
+    duck.bind(
+        db,
+        scope=scope.key,
+        matcher=scope.matcher,
+        currency=scope.currency,
+        amount_tolerance=scope.tolerance_minor,
+    )
     db.execute(duck.script(__package__, "findings"))

@@ -257,6 +257,10 @@ class Scope(Rules, Merchant, DeskRules):
         return f"{self.merchant}/{self.channel}/{self.currency}"
 
     @property
+    def tolerance_minor(self) -> int:
+        return to_minor(self.amount_tolerance, self.currency)
+
+    @property
     def rules_digest(self) -> str:
         return digest(self.model_dump(include={*Rules.model_fields, "end"}))
 

@@ -3,7 +3,6 @@
 from itertools import product
 
 from recon.model.kinds import REFUNDS
-from recon.model.money import to_minor
 from recon.model.scope import Scope
 from recon.store import duck
 
@@ -17,7 +16,7 @@ def prepare(db: duck.Connection, scope: Scope) -> None:
         is_unclaimed=scope.is_unclaimed,
         totalled=list(scope.totalled),
         refunds=list(REFUNDS),
-        amount_tolerance=to_minor(scope.amount_tolerance, scope.currency),
+        amount_tolerance=scope.tolerance_minor,
         time_tolerance_us=scope.time_tolerance_us,
     )
     _run(db, "comparisons")

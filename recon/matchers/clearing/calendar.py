@@ -49,9 +49,6 @@ class Calendar:
             self._add(day)
         return sorted(self.matchings)
 
-    def result(self, day: date) -> Result | None:
-        return self.days[day].result
-
     def cleared(self, day: date, figures: Figures, cases: Sequence[str], rulings: Sequence[str] = ()) -> Day:
         """The day with its new results."""
         is_changed = day in self.changed

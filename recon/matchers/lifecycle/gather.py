@@ -31,7 +31,7 @@ def gather(bench: Workbench, calendar: Calendar, whole: list[date]) -> None:
     if _others(calendar, origins, whole):
         db.execute(f"create table asked as {_USES.format(rows='versions')}")
         # Whatever was tied to a day's old version may have lost its partner.
-        if old := {day: result.matching for day in calendar.changed if (result := calendar.result(day))}:
+        if old := {day: result.matching for day in calendar.changed if (result := calendar.days[day].result)}:
             _read(bench, calendar, old)
             db.execute(f"insert into asked {_USES.format(rows=f'({narrow})')}")
     while others := _others(calendar, origins, whole):

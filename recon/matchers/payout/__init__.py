@@ -7,7 +7,6 @@ import polars as pl
 from recon.matchers.clearing.calendar import Calendar
 from recon.matchers.clearing.workbench import Workbench
 from recon.matchers.payout.arrivals import Line, Payout, pair
-from recon.model.money import to_minor
 from recon.store import duck
 
 VERSION = 1
@@ -34,8 +33,7 @@ def judge(bench: Workbench, calendar: Calendar) -> list[date]:
     db.execute(duck.script(__name__, "candidates"))
     payouts = [Payout(*row) for row in db.execute("from awaited order by number").fetchall()]
     lines = [Line(*row) for row in db.execute("from offered order by number").fetchall()]
-    tolerance = to_minor(scope.amount_tolerance, scope.currency)
-    pairs = pair(payouts, lines, rules.window_days, scope.lookback_days, tolerance)
+    pairs = pair(payouts, lines, rules.window_days, scope.lookback_days, scope.tolerance_minor)
     duck.load(db, "pairs", pl.DataFrame(pairs, _PAIRS, orient="row"))
     db.execute(duck.script(__name__, "report"))
     return days
