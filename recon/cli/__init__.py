@@ -7,7 +7,20 @@ from io import TextIOWrapper
 
 import click
 
-from recon.cli import dagster, desk, looking, running, serving, setting_up, tickets
+from recon.cli import (
+    closing,
+    dagster,
+    demo,
+    desk,
+    health,
+    keeping,
+    looking,
+    reporting,
+    running,
+    serving,
+    setting_up,
+    tickets,
+)
 from recon.cli.options import EXIT_FAILURE, EXIT_USAGE, workspace_option
 from recon.model.errors import ReconError, UsageError
 
@@ -22,7 +35,7 @@ def cli() -> None:
 
 
 for command in (
-    dagster.demo,
+    demo.demo,
     dagster.up,
     serving.serve,
     setting_up.init,
@@ -39,6 +52,10 @@ for command in (
     desk.resume,
     desk.users,
     desk.audit,
+    *reporting.COMMANDS,
+    *closing.COMMANDS,
+    *health.COMMANDS,
+    *keeping.COMMANDS,
 ):
     cli.add_command(command)
 

@@ -1,8 +1,6 @@
-"""`recon demo` and `recon up`. Dagster runs in processes of its own: the engine never imports it."""
+"""`recon up`. Dagster runs in processes of its own: the engine never imports it."""
 
 import os
-import shlex
-import shutil
 import signal
 import socket
 import subprocess
@@ -11,7 +9,6 @@ import sysconfig
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from datetime import UTC, datetime
 from importlib.resources import files
 from pathlib import Path
 from threading import Event
@@ -31,58 +28,6 @@ _STOP_SECONDS = 15
 
 
 @click.command()
-@click.argument("folder", default="recon-demo", type=click.Path(file_okay=False, path_type=Path))
-@options.json_option
-def demo(*, folder: Path, as_json: bool) -> None:
-    """Run a made-up week with planted faults.
-
-    It is written to FOLDER (./recon-demo), in place of an earlier demo, and run through the asset graph.
-    """
-    from recon.cli import days as shown
-    from recon.cli.output import money, note, progress_bars, say
-    from recon.demo import morning, week
-    from recon.store.control import Control
-    from recon.store.workspace import Workspace
-
-    made = week.write(folder, datetime.now(UTC))
-    workspace = Workspace.open(folder)
-    home, environment = _dagster_home(workspace)
-    command = [sys.executable, "-m", "recon_assets.materialize", *map(str, made.dates)]
-    with (
-        progress_bars() as progress,
-        progress("running the asset graph", len(made.dates)) as advance,
-        (home / "demo.log").open("w") as log,
-        subprocess.Popen(command, cwd=home, env=environment, stdout=subprocess.PIPE, stderr=log) as process,
-    ):
-        for _ in process.stdout or ():
-            advance(1)
-    if process.returncode:
-        raise ReconError(f"Dagster failed; its output is in {home / 'demo.log'}")
-    at_the_desk = morning.spend(folder, made.dates)
-    control = Control(workspace.var)
-    days = control.days()
-    if as_json:
-        shown.print_days(days, as_json=True)
-    else:
-        bills = [day for day in days if workspace.scopes[day.scope].matcher == "channel"]
-        shown.print_days(bills, as_json=False)
-        shown.print_differences(control, bills, limit=50)
-        shown.print_differences(control, [day for day in days if day not in bills], limit=50)
-        booked, refund = at_the_desk.booked, at_the_desk.refund
-        say()
-        say("At the desk", "bold")
-        say(f"{booked.id}: a lost callback on {booked.order_id} was booked, and is {booked.state}.")
-        amount = f"{money(refund.amount, refund.currency)} {refund.currency}"
-        needs = "it needs one more, and a channel's API, which the demo lacks"
-        say(f"{refund.ticket_id}: {refund.signers[0]} asked to refund {amount}; {needs}.")
-        recon = shlex.quote(str(Path(sys.argv[0]).resolve())) if not shutil.which("recon") else "recon"
-        note("")
-        note(f"Next: cd {shlex.quote(str(folder))}")
-        for suggestion in at_the_desk.suggestions + made.suggestions:
-            note(f"  {suggestion.replace('recon ', f'{recon} ', 1)}")
-
-
-@click.command()
 @click.option(
     "--port", type=click.IntRange(1, 65535), default=3000, show_default=True, help="Of the Dagster UI."
 )
@@ -91,11 +36,11 @@ def demo(*, folder: Path, as_json: bool) -> None:
     type=click.IntRange(1, 65535),
     default=serving.PORT,
     show_default=True,
-    help="Of `recon serve`, which runs too when a scope has `realtime`.",
+    help="Of the console and the API.",
 )
 @options.workspace_option
 def up(*, port: int, serve_port: int) -> None:
-    """Start the Dagster UI and daemon on loopback.
+    """Start the console, the API, and the Dagster UI and daemon, on loopback.
 
     Days are then reconciled as their files arrive.
     """
@@ -103,7 +48,7 @@ def up(*, port: int, serve_port: int) -> None:
 
     from recon.cli.output import note
 
-    home, environment = _dagster_home(workspace := options.open_workspace())
+    home, environment = dagster_home(options.open_workspace())
     if _is_listening(port):
         raise UsageError(f"port {port} is taken; choose another with --port")
     code = ["--workspace", str(files("recon_assets") / "workspace.yaml")]
@@ -120,11 +65,11 @@ def up(*, port: int, serve_port: int) -> None:
         except Timeout:
             raise UsageError("`recon up` is already running for this workspace") from None
         processes: dict[str, subprocess.Popen[bytes]] = {}
-        is_up, server = False, None
-        if any(scope.takes_events for scope in workspace.scopes.values()):
-            serve = ["-m", "recon", "serve", "--port", str(serve_port)]
-            server = stack.enter_context(_service(serve, home / "serve.log", environment))
-            note(f"Events go to http://{HOST}:{serve_port}/events/MERCHANT/CHANNEL.")
+        is_up = False
+        serve = ["-m", "recon", "serve", "--port", str(serve_port), "--dagster-url", f"http://{HOST}:{port}"]
+        server: subprocess.Popen[bytes] | None
+        server = stack.enter_context(_service(serve, home / "serve.log", environment))
+        note(f"The console is at http://{HOST}:{serve_port}.")
         while not stop.wait(0.2):
             if server and server.poll() is not None:
                 server = None
@@ -143,7 +88,7 @@ def up(*, port: int, serve_port: int) -> None:
                     raise ReconError(f"Dagster's {name} stopped; see {home / f'{name}.log'}")
 
 
-def _dagster_home(workspace: "Workspace") -> tuple[Path, dict[str, str]]:
+def dagster_home(workspace: "Workspace") -> tuple[Path, dict[str, str]]:
     from recon.store.control import Control
 
     Control(workspace.var)  # Refuses a store that this version must not touch.

@@ -13,8 +13,9 @@ PORT = 8300
 @click.command()
 @click.option("--port", type=click.IntRange(0, 65535), default=PORT, show_default=True, help="0 picks one.")
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option("--dagster-url", default="http://127.0.0.1:3000", show_default=True, help="For links to it.")
 @options.workspace_option
-def serve(*, port: int, host: str) -> None:
+def serve(*, port: int, host: str, dagster_url: str) -> None:
     """Take signed payment events over HTTP.
 
     `recon work` then tickets a payment that you have not recorded, without waiting for the bill.

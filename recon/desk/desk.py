@@ -4,22 +4,26 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 
 from recon import channels
 from recon.channels.contract import Caller
 from recon.channels.payments import PaymentsApi
-from recon.model.errors import NotAllowedError
+from recon.model.errors import NotAllowedError, UsageError
 from recon.model.kinds import Role
 from recon.model.oversight import RECON, User
 from recon.model.scope import Scope
 from recon.store.control import Control
 from recon.store.journal import Journal, Reader
 from recon.store.run import Lease, Run
+from recon.store.workspace import some_of
 
 
 @dataclass(frozen=True)
 class Desk:
     run: Run
+    user: User | None = None
+    """For whom it reads. Without one, it reads everything."""
 
     @property
     def control(self) -> Control:
@@ -29,17 +33,22 @@ class Desk:
     def now(self) -> datetime:
         return self.run.clock().astimezone(UTC)
 
-    @property
+    @cached_property
     def scopes(self) -> dict[str, Scope]:
-        return self.run.workspace.scopes
+        scopes = self.run.workspace.scopes
+        if not self.user or self.user.merchants is None:
+            return scopes
+        return {key: scope for key, scope in scopes.items() if scope.merchant in self.user.merchants}
 
     def scope(self, key: str) -> Scope:
-        return self.run.workspace.select([key])[0]
+        if key not in self.scopes:
+            raise UsageError(f"there is no scope {key}; there are {some_of(self.scopes)}")
+        return self.scopes[key]
 
     @contextmanager
     def reading(self) -> Iterator[Reader]:
         with self.control.engine.connect() as connection:
-            yield Reader(connection)
+            yield Reader(connection, self.user)
 
     @contextmanager
     def change(self, actor: str = RECON, lease: Lease | None = None) -> Iterator[Journal]:
@@ -58,6 +67,7 @@ class Desk:
             if current.token_sha256 != user.token_sha256:
                 raise NotAllowedError(f"the token of {user.id} is no longer valid")
             current.must_be(role)
+            journal.user = current
             yield journal
 
     def channel(self, scope: Scope) -> PaymentsApi | None:

@@ -206,6 +206,11 @@ class Day(Record):
     dirty: bool = False
     """Matched alone, and not cleared since."""
     result: Result | None = None
+    closing_id: str | None = None
+
+    @property
+    def is_closed(self) -> bool:
+        return self.closing_id is not None
 
     @property
     def currency(self) -> str:

@@ -5,10 +5,12 @@ from typing import Literal
 
 from recon.model.day import RawFile, Record
 from recon.model.kinds import Kind, Side
-from recon.model.ticket import Entity, Evidence
+from recon.model.ticket import Evidence, Scoped
 
 # The name under which imported rows stand among a day's entries begins with this.
 IMPORTED = "imported "
+# And that of a file that a person has uploaded.
+UPLOADED = "uploaded "
 
 
 class Member(Record):
@@ -23,8 +25,7 @@ class Member(Record):
     amount: int
 
 
-class Decision(Entity):
-    scope: str
+class Decision(Scoped):
     type: Literal["pair", "write_off", "refund", "import"]
     first_date: date
     last_date: date
@@ -43,3 +44,11 @@ class Decision(Entity):
     @property
     def dates(self) -> set[date]:
         return {self.first_date, *(member.business_date for member in self.members)}
+
+
+class Upload(Scoped):
+    """A file that a person has given in a source's place."""
+
+    business_date: date
+    side: Side
+    file: RawFile

@@ -1,5 +1,6 @@
 """Who may decide, and what they have paused, held and released."""
 
+from collections.abc import Iterable
 from datetime import date, datetime
 from typing import Literal
 
@@ -30,9 +31,17 @@ class User(Entity):
     role: Role
     token_sha256: str | None
     """None once the user has been removed."""
+    merchants: tuple[str, ...] | None = None
+    """Whose money they see and work on. None is everyone's."""
+
+    def sees(self, merchants: Iterable[str]) -> bool:
+        return self.merchants is None or set(merchants) <= set(self.merchants)
+
+    def has(self, role: Role) -> bool:
+        return ROLES.index(self.role) >= ROLES.index(role)
 
     def must_be(self, role: Role) -> None:
-        if ROLES.index(self.role) < ROLES.index(role):
+        if not self.has(role):
             raise NotAllowedError(f"this takes the role {role}, and {self.id} is only {self.role}")
 
 
@@ -54,6 +63,10 @@ class Release(Entity):
     """It lifts only what held the payout when it was asked for."""
     until: datetime
     signers: tuple[str, ...]
+
+    @property
+    def concerns(self) -> set[str]:
+        return {self.merchant}
 
 
 class Cause(Record):

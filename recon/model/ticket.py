@@ -26,6 +26,11 @@ class Entity(Record):
 
     id: str
 
+    @property
+    def concerns(self) -> set[str]:
+        """The merchants whom a user must see, to see this."""
+        return set()
+
 
 class Scoped(Entity):
     SHOWN: ClassVar[tuple[str, ...]] = ()
@@ -36,6 +41,10 @@ class Scoped(Entity):
     @property
     def merchant(self) -> str:
         return self.scope.partition("/")[0]
+
+    @property
+    def concerns(self) -> set[str]:
+        return {self.merchant}
 
     @property
     def channel(self) -> str:
@@ -172,6 +181,15 @@ class Ticket(Scoped):
     @property
     def ticket_id(self) -> str:
         return self.id
+
+    @property
+    def concerns(self) -> set[str]:
+        return {key.partition("/")[0] for key in self.flood.scopes} if self.flood else {self.merchant}
+
+    @property
+    def whose(self) -> str | None:
+        """Its merchant, unless it is a flood over several."""
+        return self.merchant if len(self.concerns) == 1 else None
 
     @property
     def order_id(self) -> str | None:

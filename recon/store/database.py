@@ -10,7 +10,7 @@ from recon.model.errors import UsageError
 from recon.store.schema import REVISION
 
 # Raised whenever what `var/` holds changes in a way that an older Recon would misread.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _BUSY_TIMEOUT_SECONDS = 60
 
 

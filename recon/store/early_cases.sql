@@ -1,6 +1,3 @@
-create table early_cases as
-select '' as scope, business_date as day, '' as merchant, '' as channel, '' as currency, * from no_cases;
-
 create temporary view unmatched_tickets as
 select ticket_id
 from all_tickets

@@ -11,7 +11,9 @@ from typing import Any, TypeVar, cast
 from sqlalchemy import ColumnElement, Connection, Table, bindparam, insert, select, update
 
 from recon.model.action import Action
-from recon.model.decision import Decision
+from recon.model.closing import Closing
+from recon.model.decision import Decision, Upload
+from recon.model.errors import NotAllowedError
 from recon.model.oversight import Cause, Hold, Release, Switch, User
 from recon.model.ticket import Entity, Ticket
 from recon.store import schema
@@ -22,6 +24,8 @@ TABLES: dict[type[Entity], Table] = {
     Ticket: schema.tickets,
     Action: schema.actions,
     Decision: schema.decisions,
+    Closing: schema.closings,
+    Upload: schema.uploads,
     User: schema.users,
     Release: schema.releases,
     Hold: schema.holds,
@@ -43,8 +47,10 @@ def head(connection: Connection) -> tuple[int, str]:
 
 
 class Reader:
-    def __init__(self, connection: Connection) -> None:
-        self.connection = connection
+    """With a user, it finds only what concerns that user's merchants."""
+
+    def __init__(self, connection: Connection, user: User | None = None) -> None:
+        self.connection, self.user = connection, user
 
     def get(self, sort: type[E], id_: str) -> E | None:
         return next(iter(self.find(sort, id=id_)), None)
@@ -60,7 +66,10 @@ class Reader:
         query = (
             select(TABLES[sort].c.record).where(*conditions).filter_by(**equal).order_by(*order).limit(limit)
         )
-        return [sort.model_validate_json(record) for record in self.connection.scalars(query)]
+        return list(filter(self.shows, map(sort.model_validate_json, self.connection.scalars(query))))
+
+    def shows(self, entity: Entity) -> bool:
+        return not self.user or self.user.sees(entity.concerns)
 
     def among(self, sort: type[E], column: str, values: Collection[object], **equal: object) -> list[E]:
         # The other conditions are tested here, or SQLite may prefer their index and read a whole scope.
@@ -95,6 +104,8 @@ class Journal(Reader):
 
     def save(self, entity: E, event: str, why: str) -> E:
         """An entity that this transaction has not read is new."""
+        if not self.shows(entity):
+            raise NotAllowedError(f"this concerns a merchant that {self.actor} does not see")
         key = type(entity), entity.id
         if before := self._read.get(key):
             was = vars(before)

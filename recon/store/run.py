@@ -20,7 +20,7 @@ from filelock import FileLock, Timeout
 from sqlalchemy import Connection, insert, select, update
 from sqlalchemy.exc import OperationalError
 
-from recon.model.day import Day, Snapshot
+from recon.model.day import Day, Figures, Snapshot
 from recon.model.errors import LeaseLostError, ReconError
 from recon.store.control import Control
 from recon.store.database import upsert
@@ -194,7 +194,7 @@ class Run:
         upsert(connection, scopes, {"scope": scope}, generation=generation)
         for day in changed:
             key = {"scope": scope, "business_date": day.business_date}
-            record = day.model_dump_json()
+            figures = day.result.figures if day.result else Figures()
             upsert(
                 connection,
                 days,
@@ -203,7 +203,10 @@ class Run:
                 status=day.status,
                 generation=generation,
                 run_id=self.id,
-                record=record,
+                record=day.model_dump_json(),
+                is_closed=day.is_closed,
+                rows=day.rows,
+                **figures.model_dump(exclude={"matched"}),
             )
 
     def _try_lease(self, name: str) -> Lease | None:

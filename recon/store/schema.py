@@ -3,6 +3,7 @@
 from typing import Any
 
 from sqlalchemy import (
+    BigInteger,
     Boolean,
     Column,
     Date,
@@ -14,9 +15,10 @@ from sqlalchemy import (
     String,
     Table,
     Text,
+    false,
 )
 
-REVISION = "0003"
+REVISION = "0004"
 
 metadata = MetaData()
 
@@ -29,6 +31,7 @@ runs = Table(
     Column("heartbeat_at", DateTime(timezone=True), nullable=False),
     Column("finished_at", DateTime(timezone=True)),
     Column("error", Text),
+    Index("runs_by_start", "started_at", "id"),
 )
 
 leases = Table(
@@ -69,7 +72,11 @@ matchings = Table(
     Column("run_id", String, ForeignKey("runs.id"), nullable=False),
     Column("record", Text, nullable=False),
     Index("matchings_of_day", "scope", "business_date"),
+    Index("matchings_of_run", "run_id"),
 )
+
+# As they stand now, so that a calendar of all scopes reads no record.
+FIGURES = ("rows", "pending", "confirmed", "cleared", "open_amount")
 
 days = Table(
     "days",
@@ -81,6 +88,9 @@ days = Table(
     Column("generation", Integer, nullable=False),
     Column("run_id", String, ForeignKey("runs.id"), nullable=False),
     Column("record", Text, nullable=False),
+    Column("is_closed", Boolean, nullable=False, server_default=false()),
+    *(Column(name, BigInteger, nullable=False, server_default="0") for name in FIGURES),
+    Index("calendar", "business_date", "scope", "status", "is_closed", *FIGURES),
     Index("days_by_status", "status", "scope", "business_date"),
     Index("dirty_days", "dirty", "scope"),
     Index("changed_days", "scope", "generation"),
@@ -141,6 +151,10 @@ tickets = _entities(
     Column("order_id", String),
     Column("due_at", DateTime(timezone=True)),
     Column("escalates_at", DateTime(timezone=True), index=True),
+    Column("whose", String),
+    Column("amount", BigInteger),
+    Column("closed_at", DateTime(timezone=True)),
+    Column("resolution", String),
     Index("tickets_of_day", "scope", "business_date"),
     Index("tickets_by_state", "state", "scope"),
     Index("open_tickets", "is_open", "category"),
@@ -171,10 +185,41 @@ decisions = _entities(
     Index("decisions_of_days", "scope", "last_date"),
 )
 
+closings = _entities(
+    "closings",
+    Column("state", String, nullable=False, index=True),
+    Column("first_date", Date, nullable=False),
+    Column("last_date", Date, nullable=False, index=True),
+)
+
+uploads = _entities("uploads")
 users = _entities("users", Column("token_sha256", String, unique=True))
 releases = _entities("releases", Column("until", DateTime(timezone=True), nullable=False, index=True))
 holds = _entities("holds")
 switches = _entities("switches")
+
+# Apart from the users, since all that a user has is in the audit log for ever.
+passwords = Table(
+    "passwords",
+    metadata,
+    Column("user_id", String, primary_key=True),
+    Column("hash", String, nullable=False),
+)
+
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("key_sha256", String, primary_key=True),
+    Column("user_id", String, nullable=False, index=True),
+    Column("expires_at", DateTime(timezone=True), nullable=False),
+)
+
+beats = Table(
+    "beats",
+    metadata,
+    Column("name", String, primary_key=True),
+    Column("at", DateTime(timezone=True), nullable=False),
+)
 
 # Only appended to. Each hash covers its entry and the hash before it.
 audit = Table(

@@ -1,6 +1,7 @@
 """Fill a new DuckDB file with the list of current files and the views over them."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import polars as pl
@@ -34,12 +35,37 @@ _SUMMARY = pl.Schema(
 # `unpaired_rows` counts the rows of a matcher that places only those with a finding.
 _OF_A_SOURCE = {"source": pl.String, "unpaired_rows": pl.Int64}
 _ENTRIES = (*SIDES, "further")
-# An early ticket's scope may have no day yet.
-_TICKETED = "select distinct currency from all_tickets"
 
 
 def build(db: duck.Connection, control: Control) -> None:
-    lake, days = Lake(control.var), control.days()
+    with control.engine.connect() as connection:
+        desk = {
+            sort: desk_tables.current(connection, sort, control.var / "cache") for sort in (Ticket, Action)
+        }
+    _store(db, Lake(control.var), control.days(), desk[Ticket]["currency"].unique().to_list())
+    duck.load(db, "all_tickets", desk[Ticket])
+    duck.load(db, "all_actions", desk[Action])
+    with control.engine.connect() as connection:
+        early_cases.load(db, connection)
+    db.execute("use main")
+    db.execute(duck.script("recon.store", "views"))
+    db.execute(duck.script("recon.store", "desk_views"))
+    db.execute("commit")
+
+
+@contextmanager
+def over(lake: Lake, scratch: Path, days: list[Day]) -> Iterator[duck.Connection]:
+    """The views of results, in memory, as if there were no other days and no desk."""
+    with duck.connect(scratch) as db:
+        _store(db, lake, days, [])
+        db.execute("use main")
+        db.execute(duck.script("recon.store", "views"))
+        db.execute("commit")
+        yield db
+
+
+def _store(db: duck.Connection, lake: Lake, days: list[Day], ticketed: list[str]) -> None:
+    """An early ticket's scope may have no day yet, so the currencies that are `ticketed` count too."""
     files = pl.DataFrame(
         [
             (day.scope, day.business_date, name, str(lake / file), *more)
@@ -54,9 +80,6 @@ def build(db: duck.Connection, control: Control) -> None:
     db.execute(duck.script("recon.store", "results"))
     duck.load(db, "files", files)
     duck.load(db, "all_days", pl.DataFrame([day.summary() for day in days], _SUMMARY))
-    with control.engine.connect() as connection:
-        duck.load(db, "all_tickets", desk_tables.current(connection, Ticket, control.var / "cache"))
-        duck.load(db, "all_actions", desk_tables.current(connection, Action, control.var / "cache"))
     for name in (*_ENTRIES, "twins", "cases", "rulings", "changes"):
         paths = map(Path, files.filter(name=name)["filename"].unique(maintain_order=True))
         scan = duck.parquet("entries" if name in _ENTRIES else name, paths)
@@ -66,12 +89,12 @@ def build(db: duck.Connection, control: Control) -> None:
             from {scan} r
             join store.files f on f.name = '{name}' and f.filename = r.filename
         """)
-    with control.engine.connect() as connection:
-        early_cases.load(db, connection)
-    db.execute(_major_macro(days, [code for (code,) in db.execute(_TICKETED).fetchall()]))
-    db.execute("use main")
-    db.execute(duck.script("recon.store", "views"))
-    db.execute("commit")
+    db.execute("""
+        create table early_cases as select
+            '' as scope, business_date as day, '' as merchant, '' as channel, '' as currency, *
+        from no_cases
+    """)
+    db.execute(_major_macro(days, ticketed))
 
 
 def _files(day: Day) -> Iterator[tuple[str, str, str | None, int | None]]:

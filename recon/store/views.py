@@ -20,9 +20,8 @@ def refresh(control: Control) -> None:
     database, log, built_from = var / DATABASE, var / f"{DATABASE}.wal", var / "views.built"
 
     def contents() -> str:
-        return digest(
-            str(var), control.generations(), control.audit_head(), duck.script(__package__, "views")
-        )
+        scripts = [duck.script(__package__, name) for name in ("views", "desk_views")]
+        return digest(str(var), control.generations(), control.audit_head(), scripts)
 
     def file_state() -> str:
         stat = database.stat() if database.exists() else None

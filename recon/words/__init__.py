@@ -1,0 +1,1 @@
+"""What Recon says to people, in their language."""
