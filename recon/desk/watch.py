@@ -32,7 +32,7 @@ def overdue_days(desk: Desk, reader: Reader) -> Iterator[tuple[Scope, date]]:
     """Live days that are not matched although their deadline has passed, whether anyone ran them or not."""
     is_matched = days.c.status == "matched"
     for scope in desk.scopes.values():
-        expected = scope.dates(scope.live_from or scope.start, _last_due(scope, desk.now))
+        expected = scope.dates(scope.live_from or scope.start, last_due(scope, desk.now))
         if expected:
             own = (
                 is_matched,
@@ -181,7 +181,7 @@ def _daily(desk: Desk, journal: Journal) -> None:
     )
 
 
-def _last_due(scope: Scope, now: datetime) -> date:
+def last_due(scope: Scope, now: datetime) -> date:
     """A day without a batch or statement is known to be empty only once the next one has come."""
     is_serial = formats.is_serial(scope.source("bill").format)
     slack = timedelta(max(SEQUENCE_SLACK_DAYS, scope.longest_grace_days) if is_serial else 0)
