@@ -175,6 +175,27 @@ class Figures(Record):
     open_amount: int = 0
 
 
+class Items(Record):
+    """Some differences, and the money in question."""
+
+    rows: int = 0
+    amount: int = 0
+
+
+class Proof(Record):
+    """One day of the open-items proof: opening + new - cleared = open."""
+
+    business_date: date
+    opening_rows: int
+    new_rows: int
+    cleared_rows: int
+    open_rows: int
+    opening_amount: int
+    new_amount: int
+    cleared_amount: int
+    open_amount: int
+
+
 class Result(Record):
     """A day after clearing. Only this is ever shown to analysts."""
 
@@ -184,6 +205,22 @@ class Result(Record):
     cases: tuple[str, ...] = ()
     rulings: tuple[str, ...] = ()
     figures: Figures = Figures()
+    cleared_on: dict[date, Items] = {}
+    """Its cleared differences, by the date of what explained them."""
+
+
+class Closed(Record):
+    """A day as two people signed it. Its differences live on in the day's own result."""
+
+    closing_id: str
+    version: int
+    snapshots: dict[Side, Snapshot]
+    lookup: Snapshot | None
+    imports: tuple[Imported, ...]
+    result: Result
+    proof: Proof
+    so_far: tuple[int, int, int, int]
+    """The rows and money that were new, and then cleared, up to this day. Any change is booked later."""
 
 
 class Day(Record):
@@ -206,11 +243,33 @@ class Day(Record):
     dirty: bool = False
     """Matched alone, and not cleared since."""
     result: Result | None = None
-    closing_id: str | None = None
+    closed: Closed | None = None
 
     @property
     def is_closed(self) -> bool:
-        return self.closing_id is not None
+        return self.closed is not None
+
+    @property
+    def shown_status(self) -> str:
+        """To the engine, a closed day is a matched one."""
+        return "closed" if self.closed else self.status
+
+    def as_reported(self) -> "Day":
+        """A closed day as it was signed, whatever has happened since. An open day as it is."""
+        if not (closed := self.closed):
+            return self
+        return Day(
+            scope=self.scope,
+            business_date=self.business_date,
+            status="matched",
+            version=closed.version,
+            snapshots=closed.snapshots,
+            lookup=closed.lookup,
+            imports=closed.imports,
+            matching=closed.result.matching,
+            result=closed.result,
+            closed=closed,
+        )
 
     @property
     def currency(self) -> str:
@@ -255,18 +314,19 @@ class Day(Record):
         )
 
     def summary(self) -> dict[str, object]:
-        """The day's row in `days`. Figures are those of its last good version."""
+        """The day's row in `days`. Figures are those of its last good version, or of its close."""
+        day = self.as_reported()
         merchant, channel, currency = self.scope.split("/")
         row: dict[str, object] = {
             "merchant": merchant,
             "channel": channel,
             "currency": currency,
             "business_date": self.business_date,
-            "status": self.status,
-            "reason": self.reason,
-            "version": self.version,
+            "status": day.shown_status,
+            "reason": day.reason,
+            "version": day.version,
         }
-        matching = self.result and self.result.matching
+        matching = day.result and day.result.matching
         entries = matching and {side: matching.own(side) for side in SIDES}
         return row | {
             "matched_version": matching and matching.version,
@@ -275,7 +335,7 @@ class Day(Record):
             "looked_up": matching and matching.entries["local"].rows - matching.unasked("local").rows,
             "channel_amount": entries and entries["bill"].moved(currency),
             "local_amount": entries and entries["local"].moved(currency),
-            **(self.result.figures if self.result else Figures()).model_dump(),
+            **(day.result.figures if day.result else Figures()).model_dump(),
         }
 
 

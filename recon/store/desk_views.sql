@@ -1,4 +1,14 @@
--- The analysts' views of the desk, and of the age of what it has yet to end.
+-- The analysts' views that take the whole workspace: the desk, and what it has yet to end.
+
+create view open_items as
+select
+    * exclude (scope),
+    store.major(opening_amount, currency) as opening_amount_major,
+    store.major(new_amount, currency) as new_amount_major,
+    store.major(cleared_amount, currency) as cleared_amount_major,
+    store.major(open_amount, currency) as open_amount_major
+from (select distinct scope, merchant, channel, currency from store.days_by_scope)
+join store.proofs using (scope);
 
 create view tickets as
 select *, store.major(amount, currency) as amount_major from store.all_tickets;
@@ -21,8 +31,8 @@ group by merchant, channel, currency, business_date;
 create view ageing as
 with aged as (
     select *, (epoch(now()) - epoch(business_date::timestamp)) // 86400 as days
-    from store.all_days
-    where pending + confirmed > 0
+    from store.unsettled join store.days_by_scope using (scope)
+    where day = business_date
 )
 select
     merchant, channel, currency, business_date, floor(days)::integer as age_days,

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import groupby
 from pathlib import Path
 
 import polars as pl
 
 from recon.model.action import Action
-from recon.model.day import Day, Figures
+from recon.model.day import Day, Figures, Proof
 from recon.model.kinds import SIDES
 from recon.model.money import to_major
 from recon.model.ticket import Ticket
-from recon.store import desk_tables, duck, early_cases
+from recon.store import desk_tables, duck, early_cases, open_items
 from recon.store.control import Control
 from recon.store.lake import Lake
 
@@ -34,6 +35,9 @@ _SUMMARY = pl.Schema(
 )
 # `unpaired_rows` counts the rows of a matcher that places only those with a finding.
 _OF_A_SOURCE = {"source": pl.String, "unpaired_rows": pl.Int64}
+_PLACE = {"scope": pl.String, "business_date": pl.Date}
+_PROOF = dict.fromkeys(list(Proof.model_fields)[1:], pl.Int64)
+_UNSETTLED = dict.fromkeys(("pending", "confirmed", "open_amount"), pl.Int64)
 _ENTRIES = (*SIDES, "further")
 
 
@@ -42,7 +46,9 @@ def build(db: duck.Connection, control: Control) -> None:
         desk = {
             sort: desk_tables.current(connection, sort, control.var / "cache") for sort in (Ticket, Action)
         }
-    _store(db, Lake(control.var), control.days(), desk[Ticket]["currency"].unique().to_list())
+    days = control.days()
+    _store(db, Lake(control.var), days, desk[Ticket]["currency"].unique().to_list())
+    _open_items(db, days)
     duck.load(db, "all_tickets", desk[Ticket])
     duck.load(db, "all_actions", desk[Action])
     with control.engine.connect() as connection:
@@ -55,7 +61,10 @@ def build(db: duck.Connection, control: Control) -> None:
 
 @contextmanager
 def over(lake: Lake, scratch: Path, days: list[Day]) -> Iterator[duck.Connection]:
-    """The views of results, in memory, as if there were no other days and no desk."""
+    """The views of results, in memory, as if there were no other days and no desk.
+
+    `open_items` is not among them, as it rests on every earlier day.
+    """
     with duck.connect(scratch) as db:
         _store(db, lake, days, [])
         db.execute("use main")
@@ -72,8 +81,7 @@ def _store(db: duck.Connection, lake: Lake, days: list[Day], ticketed: list[str]
             for day in days
             for name, file, *more in _files(day)
         ],
-        {"scope": pl.String, "business_date": pl.Date, "name": pl.String, "filename": pl.String}
-        | _OF_A_SOURCE,
+        _PLACE | {"name": pl.String, "filename": pl.String} | _OF_A_SOURCE,
         orient="row",
     )
     db.execute("begin; create schema store; use store")
@@ -95,6 +103,22 @@ def _store(db: duck.Connection, lake: Lake, days: list[Day], ticketed: list[str]
         from no_cases
     """)
     db.execute(_major_macro(days, ticketed))
+
+
+def _open_items(db: duck.Connection, days: list[Day]) -> None:
+    proofs = [
+        (scope, *vars(proof).values())
+        for scope, own in groupby(days, key=lambda day: day.scope)
+        for proof, _ in open_items.roll(list(own))
+    ]
+    duck.load(db, "proofs", pl.DataFrame(proofs, _PLACE | _PROOF, orient="row"))
+    # What a closed day has carried ages until it is settled, whatever the day's signed figures say.
+    unsettled = [
+        (day.scope, day.business_date, *(getattr(day.result.figures, name) for name in _UNSETTLED))
+        for day in days
+        if day.result and day.open_differences
+    ]
+    duck.load(db, "unsettled", pl.DataFrame(unsettled, _PLACE | _UNSETTLED, orient="row"))
 
 
 def _files(day: Day) -> Iterator[tuple[str, str, str | None, int | None]]:

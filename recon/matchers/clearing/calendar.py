@@ -6,7 +6,7 @@ from typing import Literal
 
 import polars as pl
 
-from recon.model.day import Day, Figures, Marks, Matching, Result, around
+from recon.model.day import Day, Figures, Items, Marks, Matching, Result, around
 from recon.model.decision import Decision
 from recon.model.errors import UsageError
 from recon.model.kinds import KINDS, Kind, Side
@@ -49,7 +49,14 @@ class Calendar:
             self._add(day)
         return sorted(self.matchings)
 
-    def cleared(self, day: date, figures: Figures, cases: Sequence[str], rulings: Sequence[str] = ()) -> Day:
+    def cleared(
+        self,
+        day: date,
+        figures: Figures,
+        cleared_on: dict[date, Items],
+        cases: Sequence[str],
+        rulings: Sequence[str] = (),
+    ) -> Day:
         """The day with its new results."""
         is_changed = day in self.changed
         result = Result(
@@ -58,6 +65,7 @@ class Calendar:
             cases=tuple(cases),
             rulings=tuple(rulings),
             figures=figures,
+            cleared_on=cleared_on,
         )
         after = self.days[day].but(result=result)
         if not is_changed:

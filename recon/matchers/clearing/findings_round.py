@@ -41,9 +41,13 @@ class FindingsRound:
             duck.bind(bench.db, rewritten=rewritten)
             written = bench.write("cases", "rewritten_cases", rewritten)
             figures = {row["business_date"]: row for row in duck.records(bench.run("finding_figures"))}
+            cleared_on = bench.cleared_on("cases")
         return [
             calendar.cleared(
-                day, self._figures(day, figures.get(day, {})), [p for d, p in written if d == day]
+                day,
+                self._figures(day, figures.get(day, {})),
+                cleared_on[day],
+                [p for d, p in written if d == day],
             )
             for day in rewritten
         ]

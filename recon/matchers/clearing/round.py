@@ -13,7 +13,7 @@ from recon.matchers.clearing.decided_rows import Decided
 from recon.matchers.clearing.pieces import ROWS_AT_ONCE, cut
 from recon.matchers.clearing.reach import Reach, reach
 from recon.matchers.clearing.workbench import Workbench, Written
-from recon.model.day import Day, Figures, Matching
+from recon.model.day import Day, Figures, Items, Matching
 from recon.model.errors import ConservationError
 from recon.store import duck
 
@@ -36,7 +36,9 @@ class Round:
             self._carry_over(bench, whole.touched)
             for table in self._written:
                 bench.view(f"written_{table}", table, self._files(table))
-            return [self._cleared(sums) for sums in duck.records(bench.run("figures"))]
+            figures = duck.records(bench.run("figures"))
+            cleared_on = bench.cleared_on("written_cases")
+        return [self._cleared(sums, cleared_on[sums["business_date"]]) for sums in figures]
 
     def _decide(self, bench: Workbench, piece: Reach) -> None:
         """Write a case for each lone link, and for whatever the passes make of the touched rows."""
@@ -99,15 +101,14 @@ class Round:
                 bench.run(f"carried_{table}")
                 written += bench.write(table, f"carried_{table}", rewritten)
 
-    def _cleared(self, sums: dict[str, Any]) -> Day:
+    def _cleared(self, sums: dict[str, Any], cleared_on: dict[date, Items]) -> Day:
         calendar, business_date = self._calendar, sums["business_date"]
         matching = calendar.matchings[business_date]
         _check_conserved(f"{self._scope.key} {business_date}", matching, sums)
         matched = sums["matched"] + matching.twin_count - sums["bill_twins"]
         figures = Figures.model_validate(sums | {"matched": matched})
-        return calendar.cleared(
-            business_date, figures, self._files("cases", business_date), self._files("rulings", business_date)
-        )
+        cases, rulings = self._files("cases", business_date), self._files("rulings", business_date)
+        return calendar.cleared(business_date, figures, cleared_on, cases, rulings)
 
     def _files(self, table: Table, only: date | None = None) -> tuple[str, ...]:
         return tuple(path for day, path in self._written[table] if only in (None, day))

@@ -1,5 +1,6 @@
 """A DuckDB connection for one step of clearing, and the files that it reads and writes."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import date
@@ -9,6 +10,7 @@ from uuid import uuid4
 import polars as pl
 
 from recon.matchers.clearing.calendar import Calendar, Table
+from recon.model.day import Items
 from recon.model.kinds import SIDES
 from recon.store import duck
 
@@ -78,6 +80,17 @@ class Workbench:
         ]
         schema = {"business_date": pl.Date, "kind": pl.String, "readiness": pl.String, "version": pl.Int32}
         duck.load(self.db, "days", pl.DataFrame(rows, schema, orient="row"))
+
+    def cleared_on(self, cases: str) -> defaultdict[date, dict[date, Items]]:
+        """For each day among these cases, its cleared differences by the date that explained them."""
+        found: defaultdict[date, dict[date, Items]] = defaultdict(dict)
+        sums = self.db.execute(f"""
+            select business_date, cleared_on, count(*), coalesce(sum(amount), 0)
+            from {cases} where state = 'cleared' group by all order by all
+        """)
+        for day, on, rows, amount in sums.fetchall():
+            found[day][on] = Items(rows=rows, amount=amount)
+        return found
 
     def write(self, table: Table, rows: str, days: Collection[date]) -> Written:
         """Write rows of these days in the table's stored schema, a file for each day that has any."""
