@@ -11,6 +11,9 @@ from tests.shop import Shop
 
 pytest_plugins = ["tests.servers"]
 
+# Before any fixture of a wider scope can open a store.
+os.environ.pop("RECON_DATABASE_URL", None)
+
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
@@ -21,6 +24,14 @@ settings.load_profile("seeded")
 def _no_ambient_workspace(monkeypatch):
     monkeypatch.delenv("RECON_WORKSPACE", raising=False)
     monkeypatch.delenv("DAGSTER_HOME", raising=False)
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def store(request):
+    """Runs a test on each database."""
+    if request.param == "postgres":
+        request.getfixturevalue("on_postgres")
+    return request.param
 
 
 @pytest.fixture

@@ -281,6 +281,39 @@ def postgres_server():
 
 
 @pytest.fixture(scope="session")
+def control_server(postgres_server):
+    """Its locale does not sort by bytes, and its zone is not UTC."""
+    database = replace(postgres_server, name="control")
+    postgres_server.sql("CREATE DATABASE control TEMPLATE template0 LOCALE_PROVIDER icu ICU_LOCALE 'en'")
+    postgres_server.sql("ALTER DATABASE control SET timezone = 'America/St_Johns'")
+    with closing(database.connect()) as connection:
+        yield database, connection
+
+
+@pytest.fixture
+def on_postgres(control_server, monkeypatch):
+    """Sets RECON_DATABASE_URL. Tests share the tables, as emptying costs far less than making them."""
+    database, connection = control_server
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT tablename FROM pg_tables WHERE schemaname = 'recon'")
+        tables = [name for (name,) in cursor if name != "alembic_version"]
+        emptying = [f"DELETE FROM recon.{name}" for name in tables]
+        cursor.execute(";".join(["SET session_replication_role = replica", *emptying]))
+    monkeypatch.setenv("RECON_DATABASE_URL", database.url)
+    return database
+
+
+@pytest.fixture(scope="session")
+def redis_server():
+    """Its URL, without a database's number."""
+    port = free_port()
+    options = ["--bind", HOST, "--port", str(port), "--save", "", "--requirepass", PASSWORD]
+    connect = partial(socket.create_connection, (HOST, port))
+    with _server_folder() as folder, _serving([program("redis-server"), *options], folder, connect):
+        yield f"redis://:{PASSWORD}@{HOST}:{port}"
+
+
+@pytest.fixture(scope="session")
 def mariadb_server():
     """As it is installed: without the time zone tables."""
     database = Database("mariadb", free_port(), "mysql")

@@ -4,10 +4,10 @@ from datetime import date, datetime
 from uuid import uuid4
 
 from sqlalchemy import delete, func, insert, select
-from sqlalchemy.exc import DBAPIError
 
 from recon.model.day import Record
 from recon.model.errors import LeaseLostError
+from recon.store.backend import StoreError
 from recon.store.run import Lease, Run
 from recon.store.schema import pages
 
@@ -63,7 +63,7 @@ class Checkpoints:
             try:
                 self._commit(page)
                 break
-            except DBAPIError:
+            except StoreError:
                 if not tries_left:
                     raise
         self.pages.append(page)

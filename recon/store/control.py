@@ -17,8 +17,8 @@ _days = schema.days.c
 class Control:
     def __init__(self, var: Path) -> None:
         self.var = var
-        self.engine = open_database(var)
-        self.writer = self.engine.execution_options(writes=True)
+        self.backend = open_database(var)
+        self.engine, self.writer = self.backend.engine, self.backend.writer
 
     def day(self, scope: str, business_date: date) -> Day:
         stored = self._days(_days.scope == scope, _days.business_date == business_date)

@@ -60,7 +60,7 @@ class Lake:
 
     def place(self, draft: Path, final: Path) -> None:
         """Give a finished file its name, so that no reader sees half of it."""
-        _fsync(draft)
+        fsync(draft)
         final.parent.mkdir(parents=True, exist_ok=True)
         draft.replace(final)
         self.sync([final.parent])
@@ -69,10 +69,21 @@ class Lake:
         """Sync the paths and the folders above them, which may be just as new."""
         for path in {above for below in paths for above in (below, *below.parents)}:
             if path.is_relative_to(self.root):
-                _fsync(path)
+                fsync(path)
 
 
-def _fsync(path: Path) -> None:
+def write_durably(path: Path, text: str) -> None:
+    draft = path.with_name(f"{path.name}.{uuid4().hex}")
+    try:
+        draft.write_text(text)
+        fsync(draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    fsync(path.parent)
+
+
+def fsync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

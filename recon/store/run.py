@@ -1,6 +1,6 @@
 """A run is the only writer of snapshots and days, and it publishes only under a lease.
 
-A run holds a file lock, which dies with its process, and beats a heart. A lease names its run and
+A run holds a lock, which dies with its process, and beats a heart. A lease names its run and
 carries a fencing number that every publish checks.
 """
 
@@ -16,12 +16,11 @@ from threading import Event, Lock, Thread
 from typing import Any, TypeVar, cast
 from uuid import uuid4
 
-from filelock import FileLock, Timeout
 from sqlalchemy import Connection, insert, select, update
-from sqlalchemy.exc import OperationalError
 
 from recon.model.day import Day, Figures, Snapshot
 from recon.model.errors import LeaseLostError, ReconError
+from recon.store.backend import StoreError
 from recon.store.control import Control
 from recon.store.database import upsert
 from recon.store.lake import Lake
@@ -66,29 +65,29 @@ class Run:
         """By server, how many of its sources in a row could not be reached."""
         self._kept: dict[str, tuple[Any, ExitStack]] = {}
         self._keeping = Lock()
+        self._unreleased: list[Lease] = []
 
     @classmethod
     @contextmanager
     def start(cls, workspace: Workspace, started_by: str, clock: Clock = utc_now) -> Iterator["Run"]:
         run = cls(workspace, clock)
-        stopped = Event()
+        run.scratch.mkdir(parents=True)
         with ExitStack() as stack:
-            stack.callback(run.control.engine.dispose)
             stack.callback(shutil.rmtree, run.scratch, ignore_errors=True)
-            stack.enter_context(FileLock(run.scratch / "alive"))
+            renew_lock = stack.enter_context(run.control.backend.living(run.scratch))
             with run._writer.begin() as connection:
                 now = clock()
                 connection.execute(
                     insert(runs).values(id=run.id, started_by=started_by, started_at=now, heartbeat_at=now)
                 )
-            stack.callback(stopped.set)
-            Thread(target=run._beat, args=[stopped], daemon=True).start()
+            stack.enter_context(run._beating(renew_lock))
             stack.callback(run._close_all_but, 0)
             run._bury_dead_runs()
             try:
                 yield run
             except BaseException as error:
-                run._note(finished_at=clock(), error=repr(error))
+                with suppress(StoreError):  # It would hide the first error, which may have the same cause.
+                    run._note(finished_at=clock(), error=repr(error))
                 raise
             run._note(finished_at=clock())
 
@@ -180,10 +179,16 @@ class Run:
         try:
             yield
         finally:
+            self._release(lease)
+
+    def _release(self, lease: Lease) -> None:
+        """A run may outlive an outage, and must not keep the others waiting for what it is done with."""
+        ours = update(leases).filter_by(name=lease.name, fence=lease.fence, run_id=self.id)
+        try:
             with self._writer.begin() as connection:
-                connection.execute(
-                    update(leases).filter_by(name=lease.name, fence=lease.fence).values(run_id=None)
-                )
+                connection.execute(ours.values(run_id=None))
+        except StoreError:
+            self._unreleased.append(lease)
 
     def _close_all_but(self, newest: int) -> None:
         while len(self._kept) > newest:
@@ -210,9 +215,9 @@ class Run:
             )
 
     def _try_lease(self, name: str) -> Lease | None:
-        with self._writer.begin() as connection:
+        with self._writer.connect() as connection:
             held = connection.execute(select(leases).filter_by(name=name)).first()
-            if held and held.run_id and self._is_alive(held.run_id):
+            if held and held.run_id and self._is_alive(connection, held.run_id):
                 silent_since = self.clock() - HEARTBEAT * MISSED_HEARTBEATS
                 beating = select(runs.c.id).where(
                     runs.c.id == held.run_id, runs.c.heartbeat_at > silent_since
@@ -221,33 +226,47 @@ class Run:
                     return None
             lease = Lease(name, held.fence + 1 if held else 1)
             upsert(connection, leases, {"name": name}, fence=lease.fence, run_id=self.id)
+            try:
+                connection.commit()
+            except StoreError:  # Perhaps only the reply was lost.
+                self._unreleased.append(lease)
+                raise
         return lease
 
     def _folder_of(self, run_id: str) -> Path:
         return self.workspace.var / "scratch" / run_id
 
-    def _is_alive(self, run_id: str) -> bool:
-        lock = self._folder_of(run_id) / "alive"
-        try:
-            if lock.exists():
-                FileLock(lock, blocking=False).acquire().lock.release()
-        except Timeout:
-            return True
-        return False
+    def _is_alive(self, connection: Connection, run_id: str) -> bool:
+        return self.control.backend.is_alive(connection, self._folder_of(run_id))
 
     def _bury_dead_runs(self) -> None:
         # A folder that has no row yet belongs to a run that is just starting.
-        folders = [folder.name for folder in self.scratch.parent.iterdir()]
+        folders = [folder.name for folder in self.scratch.parent.iterdir() if folder != self.scratch]
+        query = select(runs.c.id).where(runs.c.id.in_(folders))
+        if doubt := self.control.backend.DOUBT:
+            query = query.where(runs.c.heartbeat_at < self.clock() - doubt)
         with self.control.engine.connect() as connection:
-            started = list(connection.scalars(select(runs.c.id).where(runs.c.id.in_(folders))))
-        for run_id in started:
-            if run_id != self.id and not self._is_alive(run_id):
-                shutil.rmtree(self._folder_of(run_id), ignore_errors=True)
+            dead = [id_ for id_ in connection.scalars(query).all() if not self._is_alive(connection, id_)]
+        for run_id in dead:
+            shutil.rmtree(self._folder_of(run_id), ignore_errors=True)
 
-    def _beat(self, stopped: Event) -> None:
-        while not stopped.wait(HEARTBEAT.total_seconds()):
-            with suppress(OperationalError):  # A busy database costs one beat, not all of them.
-                self._note(heartbeat_at=self.clock())
+    @contextmanager
+    def _beating(self, renew_lock: Callable[[], None]) -> Iterator[None]:
+        def beat() -> None:
+            while not stopped.wait(HEARTBEAT.total_seconds()):
+                with suppress(StoreError):  # A busy database costs one beat, not all of them.
+                    renew_lock()
+                    self._note(heartbeat_at=self.clock())
+                    for _ in range(len(self._unreleased)):
+                        self._release(self._unreleased.pop(0))
+
+        stopped, heart = Event(), Thread(target=beat, daemon=True)
+        heart.start()
+        try:
+            yield
+        finally:
+            stopped.set()
+            heart.join()
 
     def _note(self, **values: object) -> None:
         with self._writer.begin() as connection:

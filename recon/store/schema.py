@@ -2,35 +2,26 @@
 
 from typing import Any
 
-from sqlalchemy import (
-    BigInteger,
-    Boolean,
-    Column,
-    Date,
-    DateTime,
-    ForeignKey,
-    Index,
-    Integer,
-    MetaData,
-    String,
-    Table,
-    Text,
-    false,
-)
+from sqlalchemy import Boolean, Column, Date, ForeignKey, Index, MetaData, Table, false
 
-REVISION = "0004"
+from recon.store.columns import Instant, Number, String
+
+REVISION = "0001"
 
 metadata = MetaData()
+
+# One row, which ties the database to its workspace.
+store = Table("store", metadata, Column("id", String, primary_key=True))
 
 runs = Table(
     "runs",
     metadata,
     Column("id", String, primary_key=True),
     Column("started_by", String, nullable=False),
-    Column("started_at", DateTime(timezone=True), nullable=False),
-    Column("heartbeat_at", DateTime(timezone=True), nullable=False),
-    Column("finished_at", DateTime(timezone=True)),
-    Column("error", Text),
+    Column("started_at", Instant, nullable=False),
+    Column("heartbeat_at", Instant, nullable=False),
+    Column("finished_at", Instant),
+    Column("error", String),
     Index("runs_by_start", "started_at", "id"),
 )
 
@@ -38,7 +29,7 @@ leases = Table(
     "leases",
     metadata,
     Column("name", String, primary_key=True),
-    Column("fence", Integer, nullable=False),
+    Column("fence", Number, nullable=False),
     Column("run_id", String, ForeignKey("runs.id")),
 )
 
@@ -47,18 +38,18 @@ scopes = Table(
     "scopes",
     metadata,
     Column("scope", String, primary_key=True),
-    Column("generation", Integer, nullable=False),
+    Column("generation", Number, nullable=False),
 )
 
 # Only appended to.
 snapshots = Table(
     "snapshots",
     metadata,
-    Column("id", Integer, primary_key=True),
+    Column("id", Number, primary_key=True),
     Column("source", String, nullable=False),
     Column("business_date", Date, nullable=False),
     Column("run_id", String, ForeignKey("runs.id"), nullable=False),
-    Column("record", Text, nullable=False),
+    Column("record", String, nullable=False),
     Index("snapshots_of_source", "source", "business_date"),
 )
 
@@ -66,11 +57,11 @@ snapshots = Table(
 matchings = Table(
     "matchings",
     metadata,
-    Column("id", Integer, primary_key=True),
+    Column("id", Number, primary_key=True),
     Column("scope", String, nullable=False),
     Column("business_date", Date, nullable=False),
     Column("run_id", String, ForeignKey("runs.id"), nullable=False),
-    Column("record", Text, nullable=False),
+    Column("record", String, nullable=False),
     Index("matchings_of_day", "scope", "business_date"),
     Index("matchings_of_run", "run_id"),
 )
@@ -85,11 +76,11 @@ days = Table(
     Column("business_date", Date, primary_key=True),
     Column("dirty", Boolean, nullable=False),
     Column("status", String, nullable=False, server_default="waiting"),
-    Column("generation", Integer, nullable=False),
+    Column("generation", Number, nullable=False),
     Column("run_id", String, ForeignKey("runs.id"), nullable=False),
-    Column("record", Text, nullable=False),
+    Column("record", String, nullable=False),
     Column("is_closed", Boolean, nullable=False, server_default=false()),
-    *(Column(name, BigInteger, nullable=False, server_default="0") for name in FIGURES),
+    *(Column(name, Number, nullable=False, server_default="0") for name in FIGURES),
     Index("calendar", "business_date", "scope", "status", "is_closed", *FIGURES),
     Index("days_by_status", "status", "scope", "business_date"),
     Index("dirty_days", "dirty", "scope"),
@@ -102,19 +93,19 @@ pages = Table(
     metadata,
     Column("source", String, primary_key=True),
     Column("business_date", Date, primary_key=True),
-    Column("reading", Integer, primary_key=True),
-    Column("number", Integer, primary_key=True),
+    Column("reading", Number, primary_key=True),
+    Column("number", Number, primary_key=True),
     Column("run_id", String, ForeignKey("runs.id"), nullable=False),
-    Column("record", Text, nullable=False),
+    Column("record", String, nullable=False),
 )
 
 filings = Table(
     "filings",
     metadata,
-    Column("id", Integer, primary_key=True),
+    Column("id", Number, primary_key=True),
     Column("source", String, nullable=False),
     Column("stamp", String, nullable=False),
-    Column("record", Text, nullable=False),
+    Column("record", String, nullable=False),
     Index("filings_of_source", "source", "stamp", unique=True),
 )
 
@@ -122,7 +113,7 @@ polls = Table(
     "polls",
     metadata,
     Column("source", String, primary_key=True),
-    Column("record", Text, nullable=False),
+    Column("record", String, nullable=False),
 )
 
 
@@ -132,8 +123,8 @@ def _entities(name: str, *parts: Column[Any] | Index) -> Table:
         name,
         metadata,
         Column("id", String, primary_key=True),
-        Column("seq", Integer, nullable=False, index=True),
-        Column("record", Text, nullable=False),
+        Column("seq", Number, nullable=False, index=True),
+        Column("record", String, nullable=False),
         *parts,
     )
 
@@ -149,11 +140,11 @@ tickets = _entities(
     Column("is_shortage", Boolean, nullable=False, index=True),
     Column("owner", String),
     Column("order_id", String),
-    Column("due_at", DateTime(timezone=True)),
-    Column("escalates_at", DateTime(timezone=True), index=True),
+    Column("due_at", Instant),
+    Column("escalates_at", Instant, index=True),
     Column("whose", String),
-    Column("amount", BigInteger),
-    Column("closed_at", DateTime(timezone=True)),
+    Column("amount", Number),
+    Column("closed_at", Instant),
     Column("resolution", String),
     Index("tickets_of_day", "scope", "business_date"),
     Index("tickets_by_state", "state", "scope"),
@@ -171,9 +162,10 @@ actions = _entities(
     Column("state", String, nullable=False),
     Column("may_be_automatic", Boolean, nullable=False),
     Column("awaits_proof", Boolean, nullable=False, index=True),
-    Column("overdue_at", DateTime(timezone=True), index=True),
+    Column("overdue_at", Instant, index=True),
     Index("actions_by_state", "state", "scope"),
-    Index("actions_on_order", "order_id", "merchant"),
+    # An order's id may be longer than PostgreSQL's B-tree takes.
+    Index("actions_on_order", "order_id", postgresql_using="hash"),
 )
 
 decisions = _entities(
@@ -194,7 +186,7 @@ closings = _entities(
 
 uploads = _entities("uploads")
 users = _entities("users", Column("token_sha256", String, unique=True))
-releases = _entities("releases", Column("until", DateTime(timezone=True), nullable=False, index=True))
+releases = _entities("releases", Column("until", Instant, nullable=False, index=True))
 holds = _entities("holds")
 switches = _entities("switches")
 
@@ -211,28 +203,28 @@ sessions = Table(
     metadata,
     Column("key_sha256", String, primary_key=True),
     Column("user_id", String, nullable=False, index=True),
-    Column("expires_at", DateTime(timezone=True), nullable=False),
+    Column("expires_at", Instant, nullable=False),
 )
 
 beats = Table(
     "beats",
     metadata,
     Column("name", String, primary_key=True),
-    Column("at", DateTime(timezone=True), nullable=False),
+    Column("at", Instant, nullable=False),
 )
 
 # Only appended to. Each hash covers its entry and the hash before it.
 audit = Table(
     "audit",
     metadata,
-    Column("seq", Integer, primary_key=True, autoincrement=False),
+    Column("seq", Number, primary_key=True, autoincrement=False),
     Column("at", String, nullable=False),
     Column("actor", String, nullable=False),
     Column("event", String, nullable=False),
-    Column("why", Text, nullable=False),
+    Column("why", String, nullable=False),
     Column("entity", String, nullable=False),
     Column("subject", String, nullable=False),
-    Column("changes", Text, nullable=False),
+    Column("changes", String, nullable=False),
     Column("hash", String, nullable=False),
     Index("audit_of_subject", "entity", "subject"),
 )
@@ -242,7 +234,7 @@ cursors = Table(
     "cursors",
     metadata,
     Column("scope", String, primary_key=True),
-    Column("generation", Integer, nullable=False),
+    Column("generation", Number, nullable=False),
     Column("settings", String, nullable=False),
 )
 
@@ -252,18 +244,18 @@ causes = Table(
     metadata,
     Column("key", String, primary_key=True),
     Column("is_told", Boolean, nullable=False, index=True),
-    Column("record", Text, nullable=False),
+    Column("record", String, nullable=False),
 )
 
 outbox = Table(
     "outbox",
     metadata,
-    Column("id", Integer, primary_key=True),
+    Column("id", Number, primary_key=True),
     Column("key", String, nullable=False),
     Column("destination", String, nullable=False),
-    Column("payload", Text, nullable=False),
-    Column("tries", Integer, nullable=False),
+    Column("payload", String, nullable=False),
+    Column("tries", Number, nullable=False),
     # Empty once it has been delivered.
-    Column("due_at", DateTime(timezone=True), index=True),
-    Column("error", Text),
+    Column("due_at", Instant, index=True),
+    Column("error", String),
 )

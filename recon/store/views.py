@@ -5,8 +5,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from filelock import FileLock
-
 from recon.model.digest import digest
 from recon.store import duck
 from recon.store.control import Control
@@ -35,12 +33,13 @@ def refresh(control: Control) -> None:
     # Loads Polars, which a query of current views can do without.
     from recon.store.view_builder import build
 
-    with FileLock(var / "locks" / "views"), TemporaryDirectory(dir=var / "locks") as folder:
+    with control.backend.alone(var, "views") as check_lock, TemporaryDirectory(dir=var / "locks") as folder:
         if is_current():
             return
         built, draft = contents(), Path(folder) / DATABASE
         with duck.connect(Path(folder), draft) as db:
             build(db, control)
+        check_lock()
         # A log left by a client that wrote to the old file would be replayed into the new one.
         log.unlink(missing_ok=True)
         draft.replace(database)

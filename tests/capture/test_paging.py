@@ -5,12 +5,12 @@ import sys
 from datetime import timedelta
 
 import pytest
-from sqlalchemy.exc import OperationalError
 
 from recon.capture import paging
 from recon.channels import http
 from recon.model.errors import LeaseLostError
 from recon.store import run as runs
+from recon.store.backend import StoreError
 from recon.store.checkpoints import Checkpoints
 from tests.channels.fakes import FakeDouyin, FakePaypal, FakeStripe, Scripted
 from tests.channels.fakes.server import Answer
@@ -126,7 +126,7 @@ def test_a_commit_without_a_reply_records_its_page_once(shop, api, monkeypatch, 
             commit(self, page)
         if is_lost:
             failed.append(page)
-            raise OperationalError("commit", None, ConnectionResetError())
+            raise StoreError("the connection was reset")
 
     monkeypatch.setattr(Checkpoints, "_commit", unanswered)
     shop.run()

@@ -1,8 +1,6 @@
 """Holds, alerts and the audit log."""
 
 import json
-import sqlite3
-from contextlib import closing
 from datetime import timedelta
 
 import pytest
@@ -166,8 +164,9 @@ class TestAudit:
             tickets.comment(office.desk, office.clerk, [office.ticket.id], text)
 
         def tamper(script, head=None):
-            with closing(sqlite3.connect(office.shop.root / "var/control.sqlite")) as db:
-                db.executescript(script)
+            with office.desk.control.writer.begin() as connection:
+                for statement in filter(None, script.split(";")):
+                    connection.exec_driver_sql(statement)
             return "\n".join(audit.verify(office.desk.control, head).findings)
 
         return tamper
@@ -197,7 +196,7 @@ class TestAudit:
                 "update actions set record = replace(record, 'chief', 'deputy')",
                 "is not what its history makes it",
             ),
-            ("update tickets set is_shortage = 0", "is not what its history makes it"),
+            ("update tickets set is_shortage = false", "is not what its history makes it"),
             ("delete from tickets", "is not what its history makes it"),
             ("insert into users select 'x', seq, record, 'hash' from users limit 1", "have no history"),
         ],

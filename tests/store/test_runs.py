@@ -1,5 +1,6 @@
 """Crashes and races leave the same results as a quiet run."""
 
+import json
 import signal
 import subprocess
 import sys
@@ -18,6 +19,8 @@ from recon.store import schema
 from recon.store.control import Control
 from recon.store.run import Run, utc_now
 from tests.shop import SCOPE, day, pay
+
+pytestmark = pytest.mark.usefixtures("store")
 
 A, B = pay("A"), pay("B")
 
@@ -58,6 +61,7 @@ def test_the_next_run_finishes_what_a_killed_one_left(shop, point):
     assert subprocess.run([sys.executable, "-c", KILLED_AT, *arguments]).returncode == -signal.SIGKILL
 
     shop.run(2)
+    shop.run(2, clock=lambda: utc_now() + timedelta(minutes=3))
     assert shop.sql("select channel_txn_id, state from differences order by 1") == [
         ("A", "cleared"),
         ("B", "pending"),
@@ -159,11 +163,8 @@ def test_an_unchanged_day_is_skipped_and_a_matching_records_who_and_from_what(sh
     assert set((shop.root / "var/lake").rglob("*")) == files
     shop.run(rematch=True)
     shop.configure(rules="grace_days = 3").run()
-    log = rows(
-        shop,
-        "select started_by, record ->> '$.matching.rules', record ->> '$.matching.inputs'"
-        " from matchings join runs on run_id = runs.id",
-    )
+    stored = rows(shop, "select started_by, record from matchings join runs on run_id = runs.id")
+    log = [(who, *map(json.loads(record)["matching"].get, ("rules", "inputs"))) for who, record in stored]
     assert [len(set(column)) for column in zip(*log, strict=True)] == [1, 2, 1]
     assert len(log) == 3
 
