@@ -1,16 +1,17 @@
 """What deserves an alert although nobody has done anything: lateness, age, backlog and sudden change."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import date, datetime, timedelta
+from functools import cache
 
-from sqlalchemy import func, select
+from sqlalchemy import String, case, cast, func, select
 
 from recon import formats
 from recon.desk import steps
 from recon.desk.desk import Desk
 from recon.model.action import Action
-from recon.model.day import Day
+from recon.model.day import Day, dates
 from recon.model.digest import digest
 from recon.model.errors import ReconError
 from recon.model.oversight import AlertType, Cause
@@ -26,28 +27,25 @@ RECENT_DAYS, FEWEST_RECENT_DAYS = 14, 3
 JUMP_FACTOR, FEWEST_TO_JUMP = 3, 10
 SHORTAGES_ASKED_AT_ONCE = 100
 SEQUENCE_SLACK_DAYS = 4
+_UNMATCHED = ("waiting", "capturing", "incomplete", "ready")
 
 
 def overdue_days(desk: Desk, reader: Reader) -> Iterator[tuple[Scope, date]]:
     """Live days that are not matched although their deadline has passed, whether anyone ran them or not."""
-    is_matched = days.c.status == "matched"
-    for scope in desk.scopes.values():
-        expected = scope.dates(scope.live_from or scope.start, last_due(scope, desk.now))
-        if expected:
-            own = (
-                is_matched,
-                days.c.scope == scope.key,
-                days.c.business_date.between(expected[0], expected[-1]),
-            )
-            if reader.connection.scalar(select(func.count()).where(*own)) != len(expected):
-                done = set(reader.connection.scalars(select(days.c.business_date).where(*own)))
-                late = [day for day in expected if day not in done]
-                # A day that is only being matched again has not fallen behind.
-                again = select(days.c.business_date).where(
-                    days.c.scope == scope.key, days.c.status == "ready"
-                )
-                busy = {d for d in reader.connection.scalars(again) if desk.control.day(scope.key, d).result}
-                yield from ((scope, day) for day in late if day not in busy)
+    now, done = desk.now, _days_done(reader, list(desk.scopes))
+    spelt = cache(lambda first, last: {day.isoformat() for day in dates(first, last)})
+    for key, scope in desk.scopes.items():
+        first = max(scope.start, scope.live_from or date.min)
+        expected = spelt(first, min(last_due(scope, now), scope.end or date.max))
+        for day in sorted(expected.difference(done[key].split())):
+            yield scope, date.fromisoformat(day)
+
+
+def last_due(scope: Scope, now: datetime) -> date:
+    """A day without a batch or statement is known to be empty only once the next one has come."""
+    is_serial = formats.is_serial(scope.source("bill").format)
+    slack = timedelta(max(SEQUENCE_SLACK_DAYS, scope.longest_grace_days) if is_serial else 0)
+    return scope.date_at(now - scope.deadline) - timedelta(1) - slack
 
 
 def days_that_changed(desk: Desk, journal: Journal, scope: Scope, changed: Iterable[Day]) -> None:
@@ -181,11 +179,22 @@ def _daily(desk: Desk, journal: Journal) -> None:
     )
 
 
-def last_due(scope: Scope, now: datetime) -> date:
-    """A day without a batch or statement is known to be empty only once the next one has come."""
-    is_serial = formats.is_serial(scope.source("bill").format)
-    slack = timedelta(max(SEQUENCE_SLACK_DAYS, scope.longest_grace_days) if is_serial else 0)
-    return scope.date_at(now - scope.deadline) - timedelta(1) - slack
+def _days_done(reader: Reader, scope_keys: list[str]) -> defaultdict[str, str]:
+    """Each scope's dates as one text, which comes back many times faster than a row for each."""
+    ours, done = days.c.scope.in_(scope_keys), defaultdict[str, str](str)
+    listed = select(days.c.scope, func.aggregate_strings(cast(days.c.business_date, String), " "))
+    matched = listed.where(days.c.status == "matched", ours).group_by(days.c.scope)
+    done.update(reader.connection.execute(matched).tuples().all())
+    # A day that is closed, or is only being matched again, has not fallen behind.
+    is_again = days.c.status == "ready"
+    unsure = case((~days.c.is_closed & (days.c.rows == 0), days.c.record))
+    others = select(days.c.scope, days.c.business_date, unsure).where(
+        days.c.status.in_(_UNMATCHED), is_again | days.c.is_closed
+    )
+    for key, day, record in reader.connection.execute(others):
+        if not record or Day.model_validate_json(record).result:
+            done[key] += f" {day}"
+    return done
 
 
 def _about(scope: Scope, day: date, type_: AlertType, occasion: object = "") -> Cause:
