@@ -194,7 +194,7 @@ MEANINGS: dict[str, str] = {
     "duplicate_channel": "The channel has billed the same transaction more than once.",
     "duplicate_local": "Two of your records claim the same channel transaction.",
     "currency_mismatch": "The bill or your record is in another currency than this scope's.",
-    "local_unpaid": "The channel moved the money, and your record is still pending, usually after a lost callback.",
+    "local_unpaid": "The money moved, and your record is still pending, usually after a lost callback.",
     "local_closed": "The channel moved the money, but your record says failed or closed.",
     "amount_mismatch": "Both sides have it, with different amounts.",
     "fee_overcharge": "The channel charged more than the contract's fee.",
