@@ -22,6 +22,7 @@ from recon.model.desk_settings import Actions
 from recon.model.digest import digest
 from recon.model.errors import RefusedError, UnreachableError
 from recon.model.scope import Scope
+from recon.store import logs
 from recon.store.journal import Reader
 from recon.store.run import Lease
 from recon.store.schema import actions
@@ -65,6 +66,13 @@ def _others(reader: Reader, action: Action) -> list[Action]:
     return sorted((other for other in found if other.id != action.id), key=lambda other: other.id)
 
 
+def _logged(action: Action, outcome: str | None, error: Exception | None = None) -> list[str]:
+    if not outcome:
+        return []
+    logs.event("action", error, scope=action.scope, action_id=action.id, action=action.name, outcome=outcome)
+    return [outcome]
+
+
 class _Executor:
     def __init__(self, desk: Desk, scope: Scope, settings: Actions, lease: Lease, parties: Parties) -> None:
         self._desk, self._scope, self._settings, self._lease = desk, scope, settings, lease
@@ -77,12 +85,12 @@ class _Executor:
         failures = 0
         for action in self._due:
             try:
-                reached.update(filter(None, [self._advance(action)]))
+                reached.update(_logged(action, self._advance(action)))
                 failures = 0
             except OvertakenError:
                 return reached + Counter(["overtaken"])
             except (UnreachableError, RefusedError) as error:
-                reached.update(filter(None, [self._note(action, str(error))]))
+                reached.update(_logged(action, self._note(action, str(error)), error))
                 if (failures := failures + 1) == MAX_FAILURES:
                     break
         return reached
