@@ -85,8 +85,18 @@ class DeskRules(Settings):
         return times.get(category, times["money" if category in MONEY_SENSITIVE else "default"])
 
 
+class Health(Settings):
+    daemon: bool = True
+    """Whether Dagster's daemon is meant to run. One that never started is no better than one that died."""
+    silent_after: Duration = timedelta(minutes=10)
+    stuck_after: Duration = timedelta(minutes=30)
+    longest_run: Duration = timedelta(hours=6)
+    ping_env: Variable | None = None
+
+
 class Alerts(Settings):
     webhook: Hook | None = None
     apprise_env: Variables = ()
     escalate_env: Variables = ()
     backlog: Annotated[int, Field(ge=1)] = 500
+    health: Health = Field(default_factory=Health)

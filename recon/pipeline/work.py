@@ -19,8 +19,8 @@ from recon.model.errors import IncompleteError, ReconError, UsageError
 from recon.model.kinds import Side
 from recon.model.oversight import User
 from recon.model.scope import Scope
-from recon.pipeline import across, stages
-from recon.store import entries, views
+from recon.pipeline import across, health, stages
+from recon.store import beats, entries, logs, views
 from recon.store.journal import head
 
 # A scope whose days keep changing under its actions leaves the rest for the next cycle.
@@ -61,6 +61,12 @@ def work(desk: Desk) -> Worked:
     views.refresh(desk.control)
     with desk.reading() as reader:
         worked.tickets, worked.audit_head = tickets.at_work(reader), head(reader.connection)[1]
+    # Last, so that a cycle which always fails half way is as silent as one that never starts.
+    beats.beat(desk.control, "desk", desk.now)
+    if desk.run.workspace.alerts.health.ping_env:
+        with _noted(worked.problems, "the dead man's switch"):
+            health.ping_if_well(desk.run.workspace, health.examine(desk))
+    logs.event("desk cycle", run=desk.run.id, alerts=len(worked.alerts), problems=len(worked.problems))
     return worked
 
 
@@ -105,6 +111,7 @@ def _noted(problems: list[str], scope_key: str) -> Iterator[None]:
         yield
     except ReconError as error:
         problems.append(f"{scope_key}: {error}")
+        logs.event("desk problem", error, subject=scope_key)
 
 
 def _act(desk: Desk, scope: Scope) -> Counter[str]:
