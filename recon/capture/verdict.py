@@ -13,7 +13,7 @@ _PARTIAL = "it was read before its end, so its figures are provisional"
 def judged(day: Day, snapshots: dict[Side, Snapshot], rules: Rules) -> Day:
     """The day as it stands with these snapshots. Its results are left as they were."""
     verdict, reason = verdict_on(day.but(snapshots=snapshots), rules)
-    after = day.but(snapshots=snapshots, captures=day.captures + 1, reason=reason)
+    after = day.but(snapshots=snapshots, captures=day.captures + 1, reason=reason, reissues={})
     if day.lookup and snapshots and day.lookup.source != snapshots["local"].source:
         after = after.but(lookup=None)
     content = digest([snapshot.content for _, snapshot in sorted(snapshots.items())])

@@ -38,7 +38,7 @@ def print_days(
                 say()
             say(own[0].scope, "bold")
             print_table(
-                ("date", "status", *_FIGURES), [(d.business_date, d.status, *_sums([d])) for d in own]
+                ("date", "status", *_FIGURES), [(d.business_date, d.shown_status, *_sums([d])) for d in own]
             )
             for line in _remarks(own, earlier or {}, names_scopes=False):
                 say(line)
@@ -104,7 +104,7 @@ def _print_overview(days: Sequence[Day], scopes: int) -> None:
     rows = []
     for (on, currency), group in groupby(sorted(days, key=_date_and_currency), key=_date_and_currency):
         own = list(group)
-        statuses = [day.status for day in own]
+        statuses = [day.shown_status for day in own]
         standing = ", ".join(f"{statuses.count(status):,} {status}" for status in sorted(set(statuses)))
         rows.append((on, currency, standing, *_sums(own)))
     print_table(("date", "currency", "scopes", *_FIGURES), rows)
@@ -121,7 +121,7 @@ def _date_and_currency(day: Day) -> tuple[date, str]:
 
 
 def _sums(days: Sequence[Day]) -> tuple[object, ...]:
-    results, currency = [day.result for day in days if day.result], days[0].currency
+    results, currency = [result for day in days if (result := day.as_reported().result)], days[0].currency
     if not results:
         return (None,) * len(_FIGURES)
     bills = [result.matching.own("bill") for result in results]
@@ -151,6 +151,10 @@ def _remarks_on(day: Day, earlier: Earlier) -> Iterator[str]:
     if day.reason:
         kept = f" (the figures are those of version {day.result.matching.version})" if day.result else ""
         yield f"is {day.status}: {day.reason}{kept}"
+    if day.closed and day.result and day.result.figures != day.closed.result.figures:
+        yield f"is shown as it was closed, and now has {_counted(day.open_differences, 'open difference')}"
+    for reissue in day.reissues.values() if day.closed else ():
+        yield f"is closed, so its reissued bill awaits `recon close reopen`: {reissue.describe(day.currency)}"
     yield from _failed_rereads(day)
     yield from (change.describe(day.currency) for change in _new_changes(day, earlier))
 
@@ -171,6 +175,7 @@ def _new_changes(day: Day, earlier: Earlier) -> list[Change]:
 def _as_json(day: Day, failing: Sequence[tuple[str, str]]) -> dict[str, object]:
     return day.summary() | {
         "changes": [change.model_dump(exclude={"path"}) for change in day.latest_changes],
+        "reissues": [reissue.describe(day.currency) for reissue in day.reissues.values()],
         "failures": [*_failed_rereads(day), *(message for scope, message in failing if scope == day.scope)],
     }
 

@@ -65,7 +65,7 @@ def run(
     shown.print_capped(list(shown.news_of_neighbours(neighbours, earlier)), note if as_json else say)
     if failures:
         return _report(failures)
-    if any(day.status != "matched" for day in days):
+    if any(day.as_reported().status != "matched" for day in days):
         return options.EXIT_NOT_COMPLETE
     return options.EXIT_DIFFERENCES if any(day.result and day.result.figures.confirmed for day in days) else 0
 

@@ -6,7 +6,7 @@ from functools import cache
 
 from sqlalchemy import select
 
-from recon.desk import floods, intake, plans
+from recon.desk import floods, intake, plans, reissues
 from recon.desk.approvals import is_paused
 from recon.desk.desk import Desk
 from recon.model.action import IN_FLIGHT, Action
@@ -70,6 +70,11 @@ class Clearance:
         day = self._desk.control.day(self._scope.key, business_date)
         if day.status != "matched":
             return f"the latest version of {business_date} is {day.status}"
+        if day.reissues:
+            with self._desk.reading() as reader:
+                ticket = reader.get(Ticket, reissues.ticket_id(day))
+            if not ticket or ticket.state != "false_alarm":
+                return f"the bill of {business_date} has been reissued; see {reissues.ticket_id(day)}"
         if day.result and day.result.matching.rules != self._scope.rules_digest:
             return f"{business_date} was matched under other rules; run it again"
         return None

@@ -6,7 +6,7 @@ from datetime import date
 
 from sqlalchemy import delete, select
 
-from recon.desk import floods, plans, steps, watch
+from recon.desk import floods, plans, reissues, steps, watch
 from recon.desk.desk import Desk
 from recon.desk.differences import Differences
 from recon.model.day import Day
@@ -46,6 +46,7 @@ def sync(desk: Desk) -> None:
             )
             with desk.change(lease=lease) as journal:
                 differences.record(journal)
+                reissues.record(journal, each.scope, each.days.values())
                 watch.days_that_changed(desk, journal, each.scope, each.days.values())
                 position = {"generation": each.generation, "settings": _settings(each.scope)}
                 upsert(journal.connection, cursors, {"scope": key}, **position)

@@ -6,8 +6,10 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
+from recon.model import flows
 from recon.model.digest import digest
 from recon.model.errors import IncompleteError, NotArrivedError
+from recon.model.flows import Balances, Flows
 from recon.model.kinds import SIDES, TOTALLED, Kind, Side, Status
 from recon.model.layout import Matcher
 from recon.model.money import to_major
@@ -144,6 +146,8 @@ class Matching(Record):
     leftover_rows: int = 0
     notes: dict[str, str] = {}
     """In place of twins and leftovers, what a matcher that pairs nothing keeps for clearing."""
+    flows: Flows = {}
+    """What the bill's own rows did to the channel account."""
 
     @property
     def basis(self) -> tuple[object, ...]:
@@ -207,6 +211,25 @@ class Result(Record):
     figures: Figures = Figures()
     cleared_on: dict[date, Items] = {}
     """Its cleared differences, by the date of what explained them."""
+    billed_twice: Flows = {}
+    """The surplus rows of ids that were billed before. Their money moved once."""
+
+    @property
+    def flows(self) -> Flows:
+        if not self.billed_twice:
+            return self.matching.flows
+        return flows.total(self.matching.flows, flows.negated(self.billed_twice))
+
+
+class Booking(Record):
+    """One day of a scope's statement."""
+
+    opening: Balances
+    flows: Flows
+
+    @property
+    def closing(self) -> Balances:
+        return flows.after(self.opening, self.flows)
 
 
 class Closed(Record):
@@ -221,6 +244,25 @@ class Closed(Record):
     proof: Proof
     so_far: tuple[int, int, int, int]
     """The rows and money that were new, and then cleared, up to this day. Any change is booked later."""
+    booking: Booking
+    is_stated: bool
+    """Whether its bill is in the merchant's statement."""
+    through: date
+    """Nothing more is booked up to this date: its own, or the period's last if the scope ended with it."""
+
+
+class Reissue(Record):
+    """A closed day's bill that says something else now. It is archived, and not matched."""
+
+    side: Side
+    content: str
+    files: tuple[RawFile, ...]
+    reason: str | None = None
+    """Why it is incomplete, if it is."""
+    change: Change | None = None
+
+    def describe(self, currency: str) -> str:
+        return self.change.describe(currency) if self.change else f"it is incomplete: {self.reason}"
 
 
 class Day(Record):
@@ -244,6 +286,7 @@ class Day(Record):
     """Matched alone, and not cleared since."""
     result: Result | None = None
     closed: Closed | None = None
+    reissues: dict[Side, Reissue] = {}
 
     @property
     def is_closed(self) -> bool:
@@ -337,6 +380,12 @@ class Day(Record):
             "local_amount": entries and entries["local"].moved(currency),
             **(day.result.figures if day.result else Figures()).model_dump(),
         }
+
+
+def booking_dates(days: Iterable[Day]) -> list[date]:
+    """Those of a scope's days, and the first after its closed ones, which need not have been run."""
+    after = timedelta(1)
+    return sorted({on for d in days for on in (d.business_date, d.closed and d.closed.through + after) if on})
 
 
 def dates(first: date, last: date) -> list[date]:

@@ -87,6 +87,7 @@ Category = Literal[
     "unexpected_deposit",
     # Of a ticket only.
     "flood",
+    "reissued_bill",
 ]
 ONE_SIDED: tuple[Category, ...] = (
     "duplicate_payment",

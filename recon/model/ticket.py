@@ -1,9 +1,9 @@
-"""A ticket is the work on one difference, or on a flood of them."""
+"""A ticket is the work on one difference, on a flood of them, or on a closed day's reissued bill."""
 
 from datetime import date, datetime
 from typing import ClassVar, Literal, Self
 
-from recon.model.day import Record
+from recon.model.day import Record, Reissue
 from recon.model.errors import NotAllowedError
 from recon.model.kinds import INCOMING, Kind, Status, TicketState
 
@@ -161,6 +161,7 @@ class Ticket(Scoped):
     state: TicketState = "discovered"
     evidence: Evidence | None = None
     flood: Flood | None = None
+    reissues: tuple[Reissue, ...] = ()
     evidence_version: int = 1
     is_pending: bool = True
     is_history: bool = False

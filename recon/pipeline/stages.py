@@ -3,9 +3,10 @@
 import shutil
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import date, timedelta
 
-from recon.capture import share, staleness, verdict
+from recon.capture import closed, share, staleness, verdict
 from recon.capture.feed import Feed, claims_digest
 from recon.capture.lookup import Lookup
 from recon.capture.snapshot import Capture
@@ -14,12 +15,13 @@ from recon.matchers.clearing.findings_round import FindingsRound
 from recon.matchers.clearing.round import Round
 from recon.model.day import Day, Snapshot, around
 from recon.model.errors import IncompleteError, NotArrivedError
+from recon.model.kinds import Side
 from recon.model.progress import Progress, silent
 from recon.model.scope import Scope
 from recon.model.source import SqlSource
 from recon.pipeline import alone
 from recon.store import entries
-from recon.store.run import Run
+from recon.store.run import Lease, Run
 
 # Days are cleared together up to these bounds, which keeps small days cheap and large ones apart.
 DAYS_PER_ROUND = 31
@@ -35,7 +37,7 @@ def capture(run: Run, scope: Scope, business_date: date, progress: Progress = si
         day = run.control.day(scope.key, business_date)
 
         def on_paging() -> None:
-            if not day.is_complete:
+            if not day.is_complete and not day.is_closed:
                 run.change_day(lease, day, lambda now: now.but(status="capturing", reason=_CAPTURING))
 
         def capture_side(feed: Feed) -> Snapshot:
@@ -47,16 +49,37 @@ def capture(run: Run, scope: Scope, business_date: date, progress: Progress = si
         with ThreadPoolExecutor() as pool:
             snapshots = dict(zip(scope.sides, pool.map(capture_side, feeds), strict=True))
         snapshots = share.with_own_totals(run.lake, feeds, business_date, snapshots)
-        if snapshots == day.snapshots:
-            return day
-        return run.change_day(lease, day, lambda now: verdict.judged(now, snapshots, scope))
+        while True:
+            with suppress(_SignedMeanwhileError):
+                return _judge(run, lease, feeds, day, snapshots)
+            day = run.control.day(scope.key, business_date)
+
+
+class _SignedMeanwhileError(Exception):
+    """A day was closed or reopened while its sources were being read."""
+
+
+def _judge(run: Run, lease: Lease, feeds: list[Feed], day: Day, seen: dict[Side, Snapshot]) -> Day:
+    scope = feeds[0].scope
+    reissues = closed.reissues(run, feeds, day, seen) if day.is_closed else {}
+
+    def judged(now: Day) -> Day:
+        if now.is_closed != day.is_closed:
+            raise _SignedMeanwhileError
+        return (
+            closed.judged(now, seen, reissues, scope) if now.is_closed else verdict.judged(now, seen, scope)
+        )
+
+    is_unchanged = judged(day) == day if day.is_closed else seen == day.snapshots
+    return day if is_unchanged else run.change_day(lease, day, judged)
 
 
 def match(run: Run, scope: Scope, business_date: date, *, again: bool = False) -> Day:
     """Match a complete day alone, and mark it for clearing. Any other day is left as it is."""
     with run.lease(f"day {scope.key} {business_date}") as lease:
         day = run.control.day(scope.key, business_date)
-        if day.status == "capturing":
+        # A reopened day takes its reissued bill from a capture.
+        if day.status == "capturing" or (day.reissues and not day.is_closed):
             return day
         if not day.snapshots:
             return run.change_day(lease, day, lambda now: verdict.judged(now, {}, scope))
@@ -65,6 +88,8 @@ def match(run: Run, scope: Scope, business_date: date, *, again: bool = False) -
             return day
         feeds = _feeds(run, scope)
         if {side: s.source for side, s in day.snapshots.items()} != {feed.side: feed.key for feed in feeds}:
+            if day.is_closed:
+                return day
             reason = "its sources' settings have changed since it was captured; run it in full"
             return run.change_day(lease, day, lambda now: now.but(status="waiting", reason=reason))
         if scope.is_unclaimed:

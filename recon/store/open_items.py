@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from datetime import date, timedelta
+from datetime import date
 from typing import NamedTuple
 
-from recon.model.day import Day, Proof
+from recon.model.day import Day, Proof, booking_dates
 from recon.store.control import Control
 
 
@@ -42,7 +42,7 @@ def roll(days: Sequence[Day]) -> Iterator[tuple[Proof, Moves]]:
     stored = {day.business_date for day in days}
     moves, so_far, rows, amount = _moves(days), Moves(), 0, 0
     signed: Moves | None = None
-    for on in sorted(stored | {day + timedelta(1) for day in closed}):
+    for on in booking_dates(days):
         moved = moves[on].plus(so_far.since(signed)) if signed else moves[on]
         so_far = so_far.plus(moves[on])
         if on in closed:

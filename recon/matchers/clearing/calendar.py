@@ -9,6 +9,7 @@ import polars as pl
 from recon.model.day import Day, Figures, Items, Marks, Matching, Result, around
 from recon.model.decision import Decision
 from recon.model.errors import UsageError
+from recon.model.flows import Flows
 from recon.model.kinds import KINDS, Kind, Side
 from recon.model.scope import Scope
 from recon.store import parquet
@@ -56,6 +57,7 @@ class Calendar:
         cleared_on: dict[date, Items],
         cases: Sequence[str],
         rulings: Sequence[str] = (),
+        billed_twice: Flows | None = None,
     ) -> Day:
         """The day with its new results."""
         is_changed = day in self.changed
@@ -66,6 +68,7 @@ class Calendar:
             rulings=tuple(rulings),
             figures=figures,
             cleared_on=cleared_on,
+            billed_twice=billed_twice or {},
         )
         after = self.days[day].but(result=result)
         if not is_changed:

@@ -6,6 +6,7 @@ with of_cases as (
         count(*) filter (state = 'pending') as pending,
         count(*) filter (state = 'confirmed') as confirmed,
         count(*) filter (state = 'cleared') as cleared,
+        count(*) filter (category = 'duplicate_channel' and is_current) as billed_twice,
         sum(amount) filter (state in ('pending', 'confirmed')) as open_amount,
         sum(channel_rows) filter (lone and is_current) as bill_rows,
         sum(channel_amount) filter (lone and is_current and channel_rows > 0) as bill_amount,

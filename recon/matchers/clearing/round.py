@@ -1,6 +1,6 @@
 """One round of clearing: decide again what the changed days reach, and write the days' results."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,9 @@ from recon.matchers.clearing.reach import Reach, reach
 from recon.matchers.clearing.workbench import Workbench, Written
 from recon.model.day import Day, Figures, Items, Matching
 from recon.model.errors import ConservationError
-from recon.store import duck
+from recon.model.flows import Flows
+from recon.store import balances, duck, parquet
+from recon.store.lake import Lake
 
 
 class Round:
@@ -104,11 +106,10 @@ class Round:
     def _cleared(self, sums: dict[str, Any], cleared_on: dict[date, Items]) -> Day:
         calendar, business_date = self._calendar, sums["business_date"]
         matching = calendar.matchings[business_date]
-        _check_conserved(f"{self._scope.key} {business_date}", matching, sums)
-        matched = sums["matched"] + matching.twin_count - sums["bill_twins"]
-        figures = Figures.model_validate(sums | {"matched": matched})
+        figures = conserved_figures(f"{self._scope.key} {business_date}", matching, sums)
         cases, rulings = self._files("cases", business_date), self._files("rulings", business_date)
-        return calendar.cleared(business_date, figures, cleared_on, cases, rulings)
+        twice = billed_twice(calendar.lake, matching, cases) if sums["billed_twice"] else {}
+        return calendar.cleared(business_date, figures, cleared_on, cases, rulings, twice)
 
     def _files(self, table: Table, only: date | None = None) -> tuple[str, ...]:
         return tuple(path for day, path in self._written[table] if only in (None, day))
@@ -118,7 +119,20 @@ class Round:
         return [day.business_date for day in days if day.result and getattr(day.result.figures, state)]
 
 
-def _check_conserved(day: str, matching: Matching, sums: dict[str, Any]) -> None:
+def billed_twice(lake: Lake, matching: Matching, cases: Sequence[str]) -> Flows:
+    """Imported rows come after the bill's own, and are in no statement."""
+    surplus = parquet.scan(lake, *cases).filter(
+        pl.col("category") == "duplicate_channel",
+        pl.col("state") != "cleared",
+        pl.col("case_no") < matching.own("bill").rows,
+    )
+    return balances.of_rows(
+        lake, matching.own("bill"), surplus.select("case_no").collect()["case_no"].to_list()
+    )
+
+
+def conserved_figures(day: str, matching: Matching, sums: dict[str, Any]) -> Figures:
+    """From a row of figures.sql, once it is shown to account for every row and all the money."""
     for side, entries in matching.entries.items():
         rows = matching.twin_count + sums[f"{side}_rows"] + sums[f"ruled_{side}_rows"]
         amount = matching.twin_amount + sums[f"{side}_amount"] + sums[f"ruled_{side}_amount"]
@@ -129,3 +143,6 @@ def _check_conserved(day: str, matching: Matching, sums: dict[str, Any]) -> None
             )
     if sums["ruled_twice"] or sums["bill_twins"] != sums["local_twins"]:
         raise ConservationError(f"{day}: a row has two outcomes")
+    return Figures.model_validate(
+        sums | {"matched": sums["matched"] + matching.twin_count - sums["bill_twins"]}
+    )
