@@ -22,14 +22,14 @@ _log = logging.getLogger("recon")
 _log.addHandler(logging.NullHandler())
 
 
-def configure(default: str = "info") -> None:
-    """Take over the process's logging, unless `RECON_LOG`, or else the default, is `off`."""
-    name = os.environ.get("RECON_LOG", "").lower() or default
+def configure() -> None:
+    """Take over the process's logging, if `RECON_LOG` asks for any."""
+    name = os.environ.get("RECON_LOG", "").lower() or "off"
     if name == "off":
         return
     if name not in LEVELS:
         raise UsageError(f"RECON_LOG must be {', '.join(LEVELS)} or off")
-    handler = logging.StreamHandler()
+    handler = logging.StreamHandler(sys.__stderr__)  # Celery turns `sys.stderr` into a logger.
     handler.setFormatter(_Lines())
     logging.basicConfig(handlers=[handler], level=max(LEVELS[name], logging.WARNING), force=True)
     _log.setLevel(LEVELS[name])
@@ -52,8 +52,8 @@ class _Lines(logging.Formatter):
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
         }
-        if (fields := getattr(record, "fields", None)) is not None and record.name == _log.name:
-            line |= {"event": record.msg, **fields}
+        if record.name.partition(".")[0] == _log.name:  # Its words as they stand in the code, unfilled.
+            line |= {"event": record.msg, **getattr(record, "fields", {})}
         else:
             line |= {"event": "message", "logger": record.name, "at": _place(record.pathname, record.lineno)}
         if record.exc_info and record.exc_info[1]:
