@@ -25,7 +25,7 @@ class Platform:
     @classmethod
     def of(cls, block: Scope, merchants: Sequence[Merchant]) -> "Platform":
         platform = cls(
-            tuple(merchants), block.account, tuple(s for s in block.sides if _is_shared(block.source(s)))
+            tuple(merchants), block.account, tuple(s for s in block.sides if is_shared(block.source(s)))
         )
         platform._check()
         return platform
@@ -86,7 +86,7 @@ def with_own_paths(scope: Scope) -> Scope:
 _PLACEHOLDER = re.compile(r"\{(merchant|sub_account)\}")
 
 
-def _is_shared(source: Source) -> bool:
+def is_shared(source: Source) -> bool:
     match source:
         case FileSource():
             return not _PLACEHOLDER.search(source.path)

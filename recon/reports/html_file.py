@@ -1,7 +1,7 @@
 """A document as one page, which loads nothing and runs nothing."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from html import escape
 from itertools import islice
@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from markupsafe import Markup
 
 from recon import words
-from recon.reports.tables import Badge, Cell, Document, Row, as_text
+from recon.reports.tables import Badge, Cell, Document, Row, Table, as_text
 
 # A long table is laid out in pieces, each only when it comes into view.
 PIECE_ROWS = 1000
@@ -37,9 +37,17 @@ def _pieces(rows: Iterator[Row]) -> Iterator[list[Row]]:
     return iter(lambda: list(islice(rows, PIECE_ROWS)), [])
 
 
-def _markup(rows: list[Row]) -> Markup:
+def _markup(table: Table, rows: Sequence[Row]) -> Markup:
     """Not in the template, which takes several times as long for a cell."""
-    return Markup("".join(f"<tr>{''.join(map(_cell, row))}</tr>\n" for row in rows))
+    width = len(table.header) - table.folded
+    labels = [escape(label) for label in table.header[width:]]
+    lines = []
+    for row in rows:
+        lines.append(f"<tr>{''.join(map(_cell, row[:width] if labels else row))}</tr>\n")
+        pairs = zip(labels, row[width:], strict=False)
+        if below := "".join(f"<span><i>{label}</i> {_text(cell)}</span> " for label, cell in pairs if cell):
+            lines.append(f'<tr class="below"><td colspan="{width}">{below}</td></tr>\n')
+    return Markup("".join(lines))
 
 
 def _cell(cell: Cell) -> str:
@@ -47,10 +55,15 @@ def _cell(cell: Cell) -> str:
         return "<td></td>"
     if isinstance(cell, int | Decimal):
         return f'<td class="n">{cell:,}</td>' if cell else f'<td class="n zero">{cell}</td>'
+    text = _text(cell)
+    if isinstance(cell, Badge):
+        return f'<td><b class="{cell.tone}">{text}</b></td>'
+    opening = '<td class="long">' if len(text) > _UNBROKEN_CHARACTERS else "<td>"
+    return f"{opening}{text}</td>"
+
+
+def _text(cell: Cell) -> str:
     text = cell if isinstance(cell, str) else as_text(cell)
     if not text.isprintable():  # Shown, since they would hide or reorder what is around them.
         text = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
-    if isinstance(cell, Badge):
-        return f'<td><b class="{cell.tone}">{escape(text)}</b></td>'
-    opening = '<td class="long">' if len(text) > _UNBROKEN_CHARACTERS else "<td>"
-    return f"{opening}{escape(text, quote=False)}</td>"
+    return escape(text, quote=False)

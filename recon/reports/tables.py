@@ -39,6 +39,8 @@ class Table:
     note: str = ""
     empty: str = ""
     """What to say when there are no rows."""
+    folded: int = 0
+    """How many of the last columns a page, which is only so wide, puts on a line under their row."""
 
     def sampled(self) -> tuple[list[Row], Iterator[Row]]:
         """The first rows, to lay the columns out by, and then all of them."""

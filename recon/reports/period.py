@@ -1,0 +1,114 @@
+"""The report of a day, a month or any range, for some scopes."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from datetime import UTC, date, datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Literal
+from zoneinfo import ZoneInfo
+
+from recon.model.errors import UsageError
+from recon.model.scope import Scope
+from recon.reports import html_file, period_tables, xlsx_file
+from recon.reports.difference_tables import differences
+from recon.reports.findings import Findings, Line
+from recon.reports.tables import Badge, Document
+from recon.reports.wording import Wording
+from recon.store.control import Control
+from recon.words import Language
+
+Sort = Literal["xlsx", "html"]
+_NAMED_MERCHANTS = 3
+
+
+def write(
+    control: Control,
+    scopes: Sequence[Scope],
+    first: date,
+    last: date,
+    target: Path,
+    sort: Sort,
+    language: Language,
+    now: datetime,
+) -> dict[str, int | bool]:
+    """Write the file whole or not at all, and say what it covers."""
+    _ = Wording(language)
+    with TemporaryDirectory(prefix=".recon-", dir=target.parent) as scratch:
+        findings = Findings(control, sorted(scopes, key=_place), first, last, Path(scratch))
+        if not (accounts := findings.accounts):
+            raise UsageError(f"none of these scopes has a day from {first} to {last}; see its start and end")
+        lines = [line for account in accounts for line in account.lines]
+        tables = (
+            *period_tables.summaries(_, accounts),
+            period_tables.categories(_, findings),
+            period_tables.days(_, accounts),
+            period_tables.kinds(_, accounts),
+            period_tables.proofs(_, accounts),
+            *differences(_, findings),
+            period_tables.completeness(_, accounts),
+            period_tables.scopes(_, accounts),
+        )
+        covered = [account.scope for account in accounts]
+        period = str(first) if first == last else _("%(first)s to %(last)s", first=first, last=last)
+        document = Document(
+            _("Reconciliation report"),
+            f"{_whose(_, covered)} · {period}",
+            language,
+            tables,
+            _facts(_, covered, lines, now),
+            list(_notices(_, lines)),
+        )
+        (xlsx_file.write if sort == "xlsx" else html_file.write)(document, target)
+    return {
+        "scopes": len(accounts),
+        "days": len(lines),
+        "pending": sum(line.pending for line in lines),
+        "confirmed": sum(line.confirmed for line in lines),
+        "is_provisional": any(line.is_provisional for line in lines),
+    }
+
+
+def _place(scope: Scope) -> tuple[bool, str]:
+    return scope.matcher != "channel", scope.key
+
+
+def _whose(_: Wording, scopes: Sequence[Scope]) -> str:
+    merchants = sorted({scope.merchant for scope in scopes if not scope.is_unclaimed})
+    if len(scopes) == 1 or not merchants:
+        return ", ".join(scope.key for scope in scopes)
+    if len(merchants) <= _NAMED_MERCHANTS:
+        return ", ".join(merchants)
+    return _("%(count)s merchants", count=f"{len(merchants):,}")
+
+
+def _facts(
+    _: Wording, scopes: Sequence[Scope], lines: Sequence[Line], now: datetime
+) -> list[tuple[str, str]]:
+    zones = {scope.timezone for scope in scopes}
+    zone = ZoneInfo(zones.pop()) if len(zones) == 1 else UTC
+    return [
+        (_("Scopes"), f"{len(scopes):,}"),
+        (_("Days reconciled"), f"{sum(line.is_reconciled for line in lines):,} / {len(lines):,}"),
+        (_("Confirmed differences"), f"{sum(line.confirmed for line in lines):,}"),
+        (_("Pending differences"), f"{sum(line.pending for line in lines):,}"),
+        (_("Figures are"), _.basis(lines).text),
+        (_("Prepared"), f"{now.astimezone(zone):%Y-%m-%d %H:%M} {zone}"),
+    ]
+
+
+def _notices(_: Wording, lines: Sequence[Line]) -> Iterator[Badge]:
+    if statuses := Counter(_.name(line.status, "day") for line in lines if not line.is_reconciled):
+        text = _(
+            "Some days are not reconciled (%(days)s). Totals over them are provisional, "
+            "and they may hold differences that are not listed here.",
+            days=", ".join(f"{status} {count:,}" for status, count in statuses.most_common()),
+        )
+        yield Badge(text, "bad")
+    if any(line.is_reconciled and line.is_provisional for line in lines):
+        text = _(
+            "Some days have pending differences, or are being cleared. Totals over them are provisional."
+        )
+        yield Badge(text, "warning")
+    if not any(line.is_provisional or line.confirmed or line.pending for line in lines):
+        yield Badge(_("Every day is reconciled, and none of its differences is open."), "good")
