@@ -57,14 +57,16 @@ class Bench:
         seconds = time.perf_counter() - started
         if os.waitstatus_to_exitcode(status) not in (0, 1):
             sys.exit(f"{name} failed:\n{(self.folder / 'stderr.log').read_text()}")
-        self.results[name].append((seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)))
-        print(f"{name}: {seconds:.2f} s", file=sys.stderr)
+        peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        self.results[name].append((seconds, peak))
+        cpu = usage.ru_utime + usage.ru_stime
+        print(f"{name}: {seconds:.2f} s, {cpu:.2f} s of CPU, {peak / 1e9:.2f} GB", file=sys.stderr)
         return out
 
-    def run(self, name: str, root: Path, differences: int, *options: str) -> None:
+    def run(self, name: str, root: Path, differences: int, *options: str, day: date = DAY) -> None:
         _check(
             name,
-            _found(self.time(name, [*RECON, "run", "--date", DAY, "--json", *options], root)),
+            _found(self.time(name, [*RECON, "run", "--date", day, "--json", *options], root)),
             differences,
         )
 

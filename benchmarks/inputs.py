@@ -8,19 +8,19 @@ import polars as pl
 from recon.demo import traffic, week
 
 _FAULT = traffic.scatter(9) % 4000
-_LOST, _UNBILLED, _AMOUNT, _FEE = (n == _FAULT for n in range(4))
+LOST, UNBILLED, AMOUNT, FEE = (n == _FAULT for n in range(4))
 
 
 def write_day(inbox: Path, day: date, rows: int, shape: str = "usual") -> int:
     """Write both files, and return how many differences they hold."""
     sales = traffic.sales(day, rows)
-    is_off = _AMOUNT | (shape == "all_different")
-    local = sales.filter(~_LOST).with_columns(amount=pl.col("amount") + is_off, fee=pl.col("fee") + _FEE)
+    is_off = AMOUNT | (shape == "all_different")
+    local = sales.filter(~LOST).with_columns(amount=pl.col("amount") + is_off, fee=pl.col("fee") + FEE)
     if shape == "no_channel_ids":
         local = local.with_columns(channel_txn_id=None)
-    traffic.write_wechat_bill(sales.filter(~_UNBILLED), bill_path(inbox, day))
+    traffic.write_wechat_bill(sales.filter(~UNBILLED), bill_path(inbox, day))
     traffic.write_local_export(local.sort(traffic.scatter(7)), local_path(inbox, day))
-    return sales.select((_LOST | _UNBILLED | is_off | _FEE).sum()).collect().item()
+    return sales.select((LOST | UNBILLED | is_off | FEE).sum()).collect().item()
 
 
 def bill_path(inbox: Path, day: date) -> Path:

@@ -1,12 +1,14 @@
 """Which rows of a day may hold an id: a cache beside the entries, rebuilt when it is missing.
 
-Each key's file holds every row's 64-bit hash in row order, then the same hashes sorted,
-with the row's number in place of their low bits. An index only finds candidates; text decides.
+Each key's file holds every row's 64-bit hash in row order, then the hashes of the rows that have the key,
+sorted, with the row's number in place of their low bits. An index only finds candidates; text decides.
+
+The first part is read a *stretch* of rows at a time, and the second a *bucket* of hashes at a time.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Literal, TypeVar
 from uuid import uuid4
@@ -27,6 +29,8 @@ Key = Literal["channel_txn_id", "alias_id", "order_id", "id"]
 Hashes = NDArray[np.uint64]
 Rows = NDArray[np.int32]
 Mask = NDArray[np.bool_]
+# The least and the greatest hash. Hashes with the same leading bits are in one bucket.
+Bucket = tuple[np.uint64, np.uint64]
 
 T = TypeVar("T")
 
@@ -38,9 +42,9 @@ KEYS: dict[Side, tuple[Key, ...]] = {
 MEETS: dict[Key, Key] = {key: key for key in KEYS["local"]} | {"alias_id": "channel_txn_id"}
 ROW_MASK = np.uint64(MAX_ROWS - 1)
 NO_KEY = 0
-# Work in pieces that stay in the processor's cache, and keep memory flat.
+# Memory holds about this many rows of a bucket or stretch, and the processor's cache a piece.
+BUCKET_ROWS = 1 << 24
 PIECE_ROWS = 1 << 16
-_SIEVE_BITS = 28
 _SMALL_ROWS = 1 << 13
 
 
@@ -48,7 +52,8 @@ def hashed(column: str, seed: int = 0) -> pl.Expr:
     """Rows pair only with their own kind, so the kind is part of every key."""
     kind = pl.col("kind").cast(KIND).to_physical().cast(pl.UInt64) * (0x9E3779B97F4A7C15 >> 4)
     text = pl.col(column)
-    return pl.when(text.is_not_null()).then(text.hash(seed) ^ kind).otherwise(NO_KEY)
+    # A hash without leading bits would be in no bucket.
+    return pl.when(text.is_not_null()).then((text.hash(seed) ^ kind).clip(MAX_ROWS)).otherwise(NO_KEY)
 
 
 # Library hashes change between versions and processors, and the cache must change with them.
@@ -73,7 +78,10 @@ class IndexWriter:
         # Most bills have no aliases, and pay nothing for them.
         if not self.has_aliases and batch["alias_id"].null_count() < batch.height:
             self._drafts["alias_id"] = self._folder / uuid4().hex
-            np.full(self._rows, NO_KEY, np.uint64).tofile(self._drafts["alias_id"])
+            with self._drafts["alias_id"].open("wb") as file:
+                file.writelines(
+                    np.full(_length(piece), NO_KEY, np.uint64).data for piece in pieces(self._rows)
+                )
         self._rows += batch.height
         hashes = batch.select(hashed(key).alias(key) for key in self._drafts)
         for key, draft in self._drafts.items():
@@ -82,14 +90,23 @@ class IndexWriter:
 
     def finish(self) -> None:
         for key, draft in self._drafts.items():
-            ordered = np.fromfile(draft, np.uint64)
-            for piece in pieces(len(ordered)):
-                ordered[piece] &= ~ROW_MASK
-                ordered[piece] |= np.arange(piece.start, piece.stop, dtype=np.uint64)
-            ordered.sort()
             with draft.open("ab") as file:
-                file.write(ordered.data)
+                for bucket in buckets(self._rows):
+                    file.write(self._ordered(draft, bucket).data)
             self._lake.place(draft, _path(self._folder, key))
+
+    def _ordered(self, draft: Path, bucket: Bucket) -> Hashes:
+        least, greatest = bucket
+        entries, count = np.empty(self._rows, np.uint64), 0  # Only what is filled takes memory.
+        with draft.open("rb") as file:
+            for piece in pieces(self._rows):
+                hashes = np.fromfile(file, np.uint64, _length(piece))
+                rows = np.flatnonzero((hashes >= least) & (hashes <= greatest))
+                numbers = (rows + piece.start).view(np.uint64)
+                entries[count : count + len(rows)] = hashes.take(rows) & ~ROW_MASK | numbers
+                count += len(rows)
+        entries[:count].sort()
+        return entries[:count]
 
 
 class KeyIndex:
@@ -111,53 +128,62 @@ class KeyIndex:
     def hashes(self, key: Key) -> Hashes:
         return self._file(key)[: self._size]
 
-    def ordered(self, key: Key) -> Hashes:
-        """The sorted entries of the rows that have this key."""
-        entries = self._file(key)[self._size :]
-        return entries[entries.searchsorted(ROW_MASK, "right") :]
+    def hashes_at(self, key: Key, rows: Rows) -> Hashes:
+        hashes = np.empty(len(rows), np.uint64)
+        for stretch in stretches(self._size):
+            is_inside = (rows >= stretch.start) & (rows < stretch.stop)
+            hashes[is_inside] = self.hashes(key).take(rows[is_inside])
+        return hashes
+
+    def ordered(self, key: Key, bucket: Bucket) -> Hashes:
+        return _within(self._file(key)[self._size :], bucket)
+
+    def repeated(self, key: Key) -> Iterator[Rows]:
+        """The rows whose leading bits are in the index more than once."""
+        for bucket in buckets(self._size):
+            ordered, firsts = self.ordered(key, bucket), [np.empty(0, np.intp)]
+            for piece in pieces(len(ordered) - 1):
+                following = ordered[piece.start + 1 : piece.stop + 1]
+                firsts.append(np.flatnonzero(ordered[piece] ^ following <= ROW_MASK) + piece.start)
+            positions = np.concatenate(firsts)
+            yield row_numbers(ordered[np.append(positions, positions + 1)])
 
     def find(self, key: Key, wanted: Hashes) -> Rows:
         """The rows whose hash is among `wanted`, which is sorted."""
         rows = self._rows_beginning(key, wanted)
-        return rows[among(self.hashes(key)[rows], wanted)]
+        return rows[among(self.hashes_at(key, rows), wanted)] if len(rows) else rows
 
     def _rows_beginning(self, key: Key, wanted: Hashes) -> Rows:
-        ordered = self.ordered(key)
         prefixes = distinct(wanted & ~ROW_MASK)
-        starts = ordered.searchsorted(prefixes)
-        hit = starts < len(ordered)
-        hit[hit] = ordered[starts[hit]] & ~ROW_MASK == prefixes[hit]
-        starts = starts[hit]
-        counts = ordered.searchsorted(prefixes[hit] | ROW_MASK, "right") - starts
-        positions = np.repeat(starts - counts.cumsum() + counts, counts) + np.arange(counts.sum())
-        return row_numbers(ordered[positions])
+        return np.concatenate(
+            [
+                _beginning(self.ordered(key, bucket), _within(prefixes, bucket))
+                for bucket in buckets(self._size)
+            ]
+        )
 
     def shared_with(self, key: Key, others: Sequence["KeyIndex"]) -> Iterator[Rows]:
         """For each of `others`, its rows whose hash is in this index too."""
-        ours = self.ordered(key)
-        # A table of leading bits turns most of their entries away for the price of reading them.
-        shift = np.uint64(64 - min(len(ours).bit_length() + 4, _SIEVE_BITS))
-        sieve = np.zeros(1 << (64 - int(shift)), np.bool_)
-        in_pieces(len(ours), lambda piece: sieve.put((ours[piece] >> shift).view(np.int64), True))
-
-        def suspects(theirs: Hashes, piece: slice) -> list[Rows]:
-            passed = theirs[piece].compress(sieve.take((theirs[piece] >> shift).view(np.int64)))
-            return [our_rows for _, our_rows in meetings(passed, ours)]
-
-        for other in others:
-            theirs = other.ordered(key)
-            found = [rows for some in in_pieces(len(theirs), partial(suspects, theirs)) for rows in some]
-            rows = np.concatenate([np.empty(0, np.int32), *found])
+        suspects: list[list[Rows]] = [[np.empty(0, np.int32)] for _ in others]
+        for bucket in buckets(max(index._size for index in (self, *others))):
+            sieve = _Sieve(self.ordered(key, bucket), bucket)
+            for other, found in zip(others, suspects, strict=True):
+                found += sieve.rows_meeting(other.ordered(key, bucket))
+        for other, rows in zip(others, map(np.concatenate, suspects), strict=True):
             if len(rows):
                 # A meeting names only our first row with its leading bits.
-                alike = self._rows_beginning(key, np.sort(self.hashes(key)[rows]))
-                rows = other.find(key, np.sort(self.hashes(key)[alike]))
-            yield rows
+                alike = self._rows_beginning(key, np.sort(self.hashes_at(key, rows)))
+                yield other.find(key, np.sort(self.hashes_at(key, alike)))
+            else:
+                yield rows
 
     def count(self, key: Key, prefixes: Hashes) -> NDArray[np.intp]:
-        """At most how many rows have each hash. `prefixes` is sorted, and lacks the low bits."""
-        ordered = self.ordered(key)
-        return ordered.searchsorted(prefixes | ROW_MASK, "right") - ordered.searchsorted(prefixes)
+        """At most how many rows have each hash. `prefixes` is sorted, and lacks NO_KEY and the low bits."""
+        counts = []
+        for bucket in buckets(self._size):
+            ordered, asked = self.ordered(key, bucket), _within(prefixes, bucket)
+            counts.append(ordered.searchsorted(asked | ROW_MASK, "right") - ordered.searchsorted(asked))
+        return np.concatenate(counts)
 
     def _file(self, key: Key) -> Hashes:
         if key in self._loaded:
@@ -166,12 +192,55 @@ class KeyIndex:
         return np.asarray(np.memmap(_path(self._folder, key), np.uint64, "r"))
 
 
+class _Sieve:
+    """A table of a bucket's leading bits, which turns most strangers away for the price of reading them."""
+
+    def __init__(self, ours: Hashes, bucket: Bucket) -> None:
+        self._ours, self._least = ours, bucket[0]
+        width = int(bucket[1] - bucket[0])
+        self._shift = np.uint64(width.bit_length() - len(ours).bit_length() - 4)
+        self._table = np.zeros((width >> int(self._shift)) + 1, np.bool_)
+        in_pieces(len(ours), lambda piece: self._table.put(self._places(ours[piece]), True))
+
+    def rows_meeting(self, theirs: Hashes) -> list[Rows]:
+        def of_piece(piece: slice) -> list[Rows]:
+            passed = theirs[piece].compress(self._table.take(self._places(theirs[piece])))
+            return [our_rows for _, our_rows in meetings(passed, self._ours)]
+
+        return [rows for some in in_pieces(len(theirs), of_piece) for rows in some]
+
+    def _places(self, entries: Hashes) -> NDArray[np.int64]:
+        places = entries - self._least
+        places >>= self._shift
+        return places.view(np.int64)
+
+
 def _path(folder: Path, key: Key) -> Path:
     return folder / f"{key}.{_TAG}.index"
 
 
+def buckets(size: int) -> list[Bucket]:
+    """Equal ranges of all hashes but NO_KEY, for an index of so many rows."""
+    count = max(1, -(-size // BUCKET_ROWS))
+    edges = [MAX_ROWS, *((number << 64) // count // MAX_ROWS * MAX_ROWS for number in range(1, count + 1))]
+    return [(np.uint64(least), np.uint64(end - 1)) for least, end in pairwise(edges)]
+
+
+def stretches(size: int) -> list[slice]:
+    """At least one, so that an empty day takes the way of any other."""
+    return _slices(size, BUCKET_ROWS) or [slice(0, 0)]
+
+
 def pieces(size: int) -> list[slice]:
-    return [slice(start, min(start + PIECE_ROWS, size)) for start in range(0, size, PIECE_ROWS)]
+    return _slices(size, PIECE_ROWS)
+
+
+def _slices(size: int, step: int) -> list[slice]:
+    return [slice(start, min(start + step, size)) for start in range(0, size, step)]
+
+
+def _length(rows: slice) -> int:
+    return int(rows.stop - rows.start)
 
 
 def in_pieces(size: int, work: Callable[[slice], T]) -> list[T]:
@@ -196,22 +265,26 @@ def among(values: Hashes, ordered: Hashes) -> Mask:
     return np.equal(ordered.take(ordered.searchsorted(values), mode="clip"), values)
 
 
-def repeated(ordered: Hashes) -> Rows:
-    """The rows whose hash is in the index more than once."""
-    firsts = [np.empty(0, np.intp)]
-    for piece in pieces(len(ordered) - 1):
-        following = ordered[piece.start + 1 : piece.stop + 1]
-        firsts.append(np.flatnonzero(ordered[piece] ^ following <= ROW_MASK) + piece.start)
-    positions = np.concatenate(firsts)
-    return row_numbers(ordered[np.append(positions, positions + 1)])
+def _within(ordered: Hashes, bucket: Bucket) -> Hashes:
+    return ordered[ordered.searchsorted(bucket[0]) : ordered.searchsorted(bucket[1], "right")]
+
+
+def _beginning(ordered: Hashes, prefixes: Hashes) -> Rows:
+    starts = ordered.searchsorted(prefixes)
+    hit = starts < len(ordered)
+    hit[hit] = ordered[starts[hit]] & ~ROW_MASK == prefixes[hit]
+    starts = starts[hit]
+    counts = ordered.searchsorted(prefixes[hit] | ROW_MASK, "right") - starts
+    positions = np.repeat(starts - counts.cumsum() + counts, counts) + np.arange(counts.sum())
+    return row_numbers(ordered[positions])
 
 
 def meetings(left: Hashes, right: Hashes) -> Iterator[tuple[Rows, Rows]]:
-    """Join two sorted indexes, bucket by bucket: each left row with its first right row."""
+    """Join two sorted indexes, piece by piece: each left row with its first right row."""
     for piece in pieces(len(left) if len(right) else 0):
         prefixes = left[piece] & ~ROW_MASK
         first, last = right.searchsorted(prefixes[[0, -1]])
-        bucket = right[min(first, len(right) - 1) : last + 1]
-        found = bucket.take(bucket.searchsorted(prefixes), mode="clip")
+        near = right[min(first, len(right) - 1) : last + 1]
+        found = near.take(near.searchsorted(prefixes), mode="clip")
         met = found ^ prefixes <= ROW_MASK
         yield row_numbers(left[piece][met]), row_numbers(found[met])

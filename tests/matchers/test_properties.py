@@ -146,6 +146,12 @@ def everything(shop):
     ]
 
 
+@pytest.fixture(autouse=True)
+def tiny_buckets_in_every_other_world(monkeypatch, seed):
+    if seed % 2:
+        monkeypatch.setattr(key_index, "BUCKET_ROWS", 5)
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_the_matcher_agrees_with_the_naive_model_in_any_order_of_rows_and_days(tmp_path, seed):
     rng = random.Random(seed)
@@ -216,6 +222,7 @@ def test_working_in_pieces_changes_nothing(tmp_path, monkeypatch, seed):
             deliver(shop, rows, on, rng)
             shop.run(on)
         monkeypatch.setattr(pieces, "ROWS_AT_ONCE", 9)
+        monkeypatch.setattr(key_index, "BUCKET_ROWS", 4 + seed)
         monkeypatch.setattr(key_index, "PIECE_ROWS", 3)
         monkeypatch.setattr(key_index, "_SMALL_ROWS", 1)
     assert everything(pieced) == everything(whole)

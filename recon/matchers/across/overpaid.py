@@ -13,7 +13,7 @@ from recon.model.entry import MAX_ROWS
 from recon.model.kinds import SIDES, Kind, Side
 from recon.model.scope import Scope
 from recon.store import duck, parquet
-from recon.store.key_index import Hashes, KeyIndex, Rows, hashed, repeated
+from recon.store.key_index import Hashes, KeyIndex, Rows, hashed
 from recon.store.lake import Lake
 
 _REGAINED: tuple[Kind, ...] = ("refund_reversal", "chargeback_reversal")
@@ -64,7 +64,7 @@ class Orders:
         near = [p for p in self._entries if abs(p[1] - day) <= self._lookback and p[:2] != (scope, day)]
         for side in SIDES:
             index = self._index((scope, day, side))
-            yield self._payments((scope, day, side), repeated(index.ordered("order_id")))
+            yield self._payments((scope, day, side), np.concatenate([*index.repeated("order_id")]))
             others = [place for place in near if "bill" in (side, place[2])]
             shared = index.shared_with("order_id", [self._index(place) for place in others])
             yield from map(self._payments, others, shared)

@@ -3,10 +3,14 @@
 Nearly every row has a twin: the only row on the other side with its key, equal in every compared
 field. Setting twins aside leaves little for the passes. This decides nothing that the passes
 would not: any twin that shares a key with a leftover goes back through them.
+
+Memory holds each bill row's partner, some flags, and the one local column that is being compared.
+All else passes by in buckets and stretches.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -25,17 +29,19 @@ from recon.store.key_index import (
     KeyIndex,
     Mask,
     Rows,
+    buckets,
     hashed,
     in_pieces,
     meetings,
-    repeated,
+    stretches,
 )
 from recon.store.lake import Lake
 
 Values = NDArray[Any]
+Test = Callable[[Values, Values], Mask]
 
-_NO_PARTNER = -1
 _UNKNOWN = np.iinfo(np.int64).min
+_AMOUNT = pl.col("amount")
 _SUCCEEDED = pl.col("status") == "succeeded"
 _FEE = pl.when(pl.col("fee_currency").is_null()).then("fee")
 
@@ -48,51 +54,81 @@ class Half:
         self.index = KeyIndex(lake, entries, side)
         self._rows = parquet.scan(lake, entries.path)
 
+    def passing(self, values: pl.Expr) -> Iterator[Values]:
+        """A column, a stretch at a time."""
+        return (series.to_numpy() for series in self._read(values))
+
+    def passing_hashes(self, key: Key) -> Iterator[Values]:
+        return (self.index.hashes(key)[stretch] for stretch in stretches(self.entries.rows))
+
     def column(self, values: pl.Expr) -> Values:
-        return self._rows.select(values).collect().to_series().to_numpy()
+        """A whole column, without ever holding it twice."""
+        chunks = (chunk.to_numpy() for series in self._read(values) for chunk in series.get_chunks())
+        first = next(chunks)
+        whole, start = np.empty(self.entries.rows, first.dtype), 0
+        for chunk in chain([first], chunks):
+            whole[start : start + len(chunk)] = chunk
+            start += len(chunk)
+        return whole
 
     def unique(self, key: Key) -> Mask:
         is_unique = np.ones(self.entries.rows, np.bool_)
-        is_unique[repeated(self.index.ordered(key))] = False
+        for rows in self.index.repeated(key):
+            is_unique[rows] = False
         return is_unique
+
+    def _read(self, values: pl.Expr) -> Iterator[pl.Series]:
+        for stretch in stretches(self.entries.rows):
+            yield self._rows[stretch].select(values).collect().to_series()
 
 
 @dataclass(frozen=True)
 class Pairing:
-    """For each bill row, a local row or none."""
+    """For each bill row that is `paired`, a local row."""
 
     bill: Half
     local: Half
     partner: Rows
+    paired: Mask
 
     def where(self, keep: Mask) -> "Pairing":
-        return Pairing(self.bill, self.local, np.where(keep, self.partner, _NO_PARTNER))
+        return replace(self, paired=self.paired & keep)
 
-    @property
-    def paired(self) -> Mask:
-        return self.partner >= 0
+    def adopt(self, other: "Pairing") -> None:
+        """In place, since a copy would be as large as the day."""
+        np.copyto(self.partner, other.partner, where=other.paired)
+        self.paired[other.paired] = True
+
+    def taken(self) -> Mask:
+        """The local rows that are somebody's partner."""
+        is_taken = np.zeros(self.local.entries.rows, np.bool_)
+        for stretch in stretches(len(self.partner)):
+            is_taken[self.partner[stretch][self.paired[stretch]]] = True
+        return is_taken
 
     def partners(self, local_mask: Mask) -> Mask:
-        return self.compare(self.partner, local_mask, lambda _, theirs: theirs)
+        return self.compare([self.paired], local_mask, np.logical_and)
 
-    def compare(
-        self, ours: Values, theirs: Values, test: Callable[[Values, Values], Mask] = np.equal
-    ) -> Mask:
-        result = np.zeros(len(ours), np.bool_)
-
-        def test_piece(piece: slice) -> None:
-            partner = self.partner[piece]
-            result[piece] = test(ours[piece], theirs.take(partner)) & (partner >= 0)
-
-        if len(theirs):
-            in_pieces(len(ours), test_piece)
+    def compare(self, ours: Iterable[Values], theirs: Values, test: Test = np.equal) -> Mask:
+        result, start = np.zeros_like(self.paired), 0
+        for values in ours if len(theirs) else ():
+            rows = slice(start, start := start + len(values))
+            _test(test, values, theirs, self.partner[rows], result[rows])
+        result &= self.paired
         return result
 
-    def agree(self, values: pl.Expr, test: Callable[[Values, Values], Mask] = np.equal) -> Mask:
-        return self.compare(self.bill.column(values), self.local.column(values), test)
+    def agree(self, values: pl.Expr, test: Test = np.equal) -> Mask:
+        return self.compare(self.bill.passing(values), self.local.column(values), test)
 
-    def share(self, key: Key, test: Callable[[Values, Values], Mask] = np.equal) -> Mask:
-        return self.compare(self.bill.index.hashes(key), self.local.index.hashes(MEETS[key]), test)
+    def share(self, key: Key, test: Test = np.equal) -> Mask:
+        return self.compare(self.bill.passing_hashes(key), self.local.index.hashes(MEETS[key]), test)
+
+
+def _test(test: Test, ours: Values, theirs: Values, partner: Rows, result: Mask) -> None:
+    def test_piece(piece: slice) -> None:
+        result[piece] = test(ours[piece], theirs.take(partner[piece]))
+
+    in_pieces(len(ours), test_piece)
 
 
 @dataclass(frozen=True)
@@ -106,26 +142,27 @@ class Split:
 
 def split(bill: Half, local: Half, scope: Scope) -> Split:
     pairing, by_order = _pair(bill, local, scope)
-    bill_amounts, local_amounts = (half.column(pl.col("amount")) for half in (bill, local))
-    is_twin = pairing.compare(bill_amounts, local_amounts) & _otherwise_clean(pairing, scope)
-    links = pl.DataFrame({"local_row": pairing.partner, "by_order": by_order, "is_twin": is_twin}).lazy()
-    is_paired = pl.col("local_row") >= 0
-    links = links.with_row_index("channel_row").select(
-        pl.col("channel_row").cast(pl.Int32),
-        pl.when(is_paired).then("local_row"),
-        pl.when(is_paired).then(pl.col("by_order").cast(pl.Int8) + 1).alias("pass"),
-        "is_twin",
-    )
-    twins, others = pl.collect_all(
-        links.filter(keep).drop("is_twin") for keep in (pl.col("is_twin"), ~pl.col("is_twin"))
-    )
-    is_single = np.ones(local.entries.rows, np.bool_)
-    is_single[pairing.partner[pairing.paired]] = False
-    singles = pl.DataFrame({"local_row": np.flatnonzero(is_single).astype(np.int32)})
-    result = Split(twins, int(bill_amounts.sum(where=is_twin)), pl.concat([others, singles], how="diagonal"))
-    _check_conserved(result, "channel_row", bill.entries, bill_amounts)
-    _check_conserved(result, "local_row", local.entries, local_amounts)
+    is_twin = pairing.agree(_AMOUNT) & _otherwise_clean(pairing, scope)
+    twins, leftovers, twin_amount = [], [], 0
+    for stretch, amounts in zip(stretches(bill.entries.rows), bill.passing(_AMOUNT), strict=True):
+        links = _links(pairing, by_order, stretch)
+        twins.append(links.filter(is_twin[stretch]))
+        leftovers.append(links.filter(~is_twin[stretch]))
+        twin_amount += int(amounts.sum(where=is_twin[stretch]))
+    leftovers.append(pl.DataFrame({"local_row": pl.Series(~pairing.taken()).arg_true().cast(pl.Int32)}))
+    result = Split(pl.concat(twins), twin_amount, pl.concat(leftovers, how="diagonal"))
+    _check_conserved(result, "channel_row", bill)
+    _check_conserved(result, "local_row", local)
     return result
+
+
+def _links(pairing: Pairing, by_order: Mask, stretch: slice) -> pl.DataFrame:
+    is_paired = pl.Series(pairing.paired[stretch])
+    return pl.select(
+        pl.int_range(stretch.start, stretch.stop, dtype=pl.Int32).alias("channel_row"),
+        pl.when(is_paired).then(pl.Series(pairing.partner[stretch])).alias("local_row"),
+        pl.when(is_paired).then(pl.Series(by_order[stretch].view(np.int8) + 1)).alias("pass"),
+    )
 
 
 def _pair(bill: Half, local: Half, scope: Scope) -> tuple[Pairing, Mask]:
@@ -135,23 +172,20 @@ def _pair(bill: Half, local: Half, scope: Scope) -> tuple[Pairing, Mask]:
     """
     can_pair = bill.column(_SUCCEEDED & ~pl.col("kind").is_in(scope.totalled)) & bill.unique("channel_txn_id")
 
-    by_id = _by_id(bill, local, "channel_txn_id", can_pair)
+    pairing = _by_id(bill, local, "channel_txn_id", can_pair)
     if bill.entries.has_aliases:
-        by_alias = _by_id(bill, local, "alias_id", can_pair & ~by_id.paired & bill.unique("alias_id"))
-        is_by_alias = by_alias.agree(hashed("refund_id"), _equal_or_lacking)
-        # A record that has one row's id and another's alias is for the passes to decide.
-        is_by_alias &= ~np.isin(by_alias.partner, by_id.partner)
-        by_id = Pairing(bill, local, np.where(is_by_alias, by_alias.partner, by_id.partner))
-    is_sure = by_id.paired
+        pairing.adopt(_by_alias(pairing, can_pair))
 
-    lacks_id = local.index.hashes("channel_txn_id") == NO_KEY
+    lacks_id = np.concatenate([hashes == NO_KEY for hashes in local.passing_hashes("channel_txn_id")])
     if not lacks_id.any():
-        return by_id, np.zeros_like(is_sure)
-    can_pair &= ~is_sure & bill.unique("order_id")
-    by_order = _meet(bill, local, "order_id", can_pair, lacks_id & local.unique("order_id"))
-    is_by_order = by_order.agree(hashed("order_id", seed=1))
-    is_by_order &= by_order.agree(hashed("refund_id"), _equal_or_lacking)
-    return Pairing(bill, local, np.where(is_by_order, by_order.partner, by_id.partner)), is_by_order
+        return pairing, np.zeros(bill.entries.rows, np.bool_)
+    can_pair &= ~pairing.paired & bill.unique("order_id")
+    lacks_id &= local.unique("order_id")
+    by_order = _meet(bill, local, "order_id", can_pair, lacks_id)
+    by_order = by_order.where(by_order.agree(hashed("order_id", seed=1)))
+    by_order = by_order.where(by_order.agree(hashed("refund_id"), _equal_or_lacking))
+    pairing.adopt(by_order)
+    return pairing, by_order.paired
 
 
 def _by_id(bill: Half, local: Half, key: Key, can_pair: Mask) -> Pairing:
@@ -159,17 +193,26 @@ def _by_id(bill: Half, local: Half, key: Key, can_pair: Mask) -> Pairing:
     is_sure = met.share("order_id", lambda ours, theirs: (ours == theirs) & (ours != NO_KEY))
     doubtful = met.where(~is_sure)
     if doubtful.paired.any() and (orderless := doubtful.share("order_id", _either_lacks)).any():
-        ours, theirs = bill.column(hashed(key, seed=1)), local.column(hashed("channel_txn_id", seed=1))
+        ours, theirs = bill.passing(hashed(key, seed=1)), local.column(hashed("channel_txn_id", seed=1))
         is_sure |= orderless & doubtful.compare(ours, theirs)
     return met.where(is_sure)
 
 
+def _by_alias(by_id: Pairing, can_pair: Mask) -> Pairing:
+    bill, local = by_id.bill, by_id.local
+    met = _by_id(bill, local, "alias_id", can_pair & ~by_id.paired & bill.unique("alias_id"))
+    # A record that has one row's id and another's alias is for the passes to decide.
+    return met.where(met.agree(hashed("refund_id"), _equal_or_lacking) & met.partners(~by_id.taken()))
+
+
 def _meet(bill: Half, local: Half, key: Key, bill_may: Mask, local_may: Mask) -> Pairing:
-    partner = np.full(bill.entries.rows, _NO_PARTNER, np.int32)
-    for bill_rows, local_rows in meetings(bill.index.ordered(key), local.index.ordered(MEETS[key])):
-        partner[bill_rows] = local_rows
-    met = Pairing(bill, local, partner)
-    return met.where(bill_may & met.partners(local_may) & met.share(key))
+    partner = np.full(bill.entries.rows, -1, np.int32)
+    for bucket in buckets(max(bill.entries.rows, local.entries.rows)):
+        ours, theirs = bill.index.ordered(key, bucket), local.index.ordered(MEETS[key], bucket)
+        for bill_rows, local_rows in meetings(ours, theirs):
+            partner[bill_rows] = local_rows
+    met = Pairing(bill, local, partner, bill_may & (partner >= 0))
+    return met.where(met.partners(local_may) & met.share(key))
 
 
 def _either_lacks(ours: Values, theirs: Values) -> Mask:
@@ -181,7 +224,7 @@ def _equal_or_lacking(ours: Values, theirs: Values) -> Mask:
 
 
 def _otherwise_clean(pairing: Pairing, scope: Scope) -> Mask:
-    def within(tolerance: int) -> Callable[[Values, Values], Mask]:
+    def within(tolerance: int) -> Test:
         return lambda ours, theirs: (
             (ours == _UNKNOWN) | (theirs == _UNKNOWN) | (abs(ours - theirs) <= tolerance)
         )
@@ -198,13 +241,24 @@ def _otherwise_clean(pairing: Pairing, scope: Scope) -> Mask:
     return clean
 
 
-def _check_conserved(result: Split, column: str, entries: Entries, amounts: Values) -> None:
-    twins, others = (frame[column].drop_nulls().to_numpy() for frame in (result.twins, result.leftovers))
-    seen = np.zeros(entries.rows, np.bool_)
-    seen[twins] = seen[others] = True
-    rows, amount = len(twins) + len(others), result.twin_amount + int(amounts[others].sum())
-    if not seen.all() or (rows, amount) != (entries.rows, entries.amount):
+def _check_conserved(result: Split, column: str, half: Half) -> None:
+    entries = half.entries
+    (is_twin, twins), (is_left, others) = (
+        _marked(links[column], entries.rows) for links in (result.twins, result.leftovers)
+    )
+    passing = zip(stretches(entries.rows), half.passing(_AMOUNT), strict=True)
+    rows = twins + others
+    amount = result.twin_amount + sum(int(amounts[is_left[stretch]].sum()) for stretch, amounts in passing)
+    if not (is_twin | is_left).all() or (rows, amount) != (entries.rows, entries.amount):
         raise ConservationError(
             f"{entries.path} was captured with {entries.rows} rows and {entries.amount} minor units, "
             f"but matching accounts for {rows} and {amount}"
         )
+
+
+def _marked(rows: pl.Series, size: int) -> tuple[Mask, int]:
+    """Which rows are named, and how many namings there are."""
+    is_named = np.zeros(size, np.bool_)
+    for chunk in rows.get_chunks():
+        is_named[chunk.drop_nulls().to_numpy()] = True
+    return is_named, rows.count()

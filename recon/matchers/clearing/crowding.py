@@ -12,13 +12,28 @@ from numpy.typing import NDArray
 
 from recon.matchers.clearing.calendar import Calendar
 from recon.model.kinds import SIDES, Side
-from recon.store.key_index import KEYS, NO_KEY, ROW_MASK, Hashes, Key, KeyIndex, Mask, in_pieces, row_numbers
+from recon.store.key_index import (
+    KEYS,
+    NO_KEY,
+    ROW_MASK,
+    Hashes,
+    Key,
+    KeyIndex,
+    Mask,
+    in_pieces,
+    row_numbers,
+    stretches,
+)
 
 ROW_COLUMN: dict[Side, str] = {"bill": "channel_row", "local": "local_row"}
 
 
 def is_crowded(calendar: Calendar, day: date, links: pl.DataFrame) -> Mask:
     """Which leftovers share a key with a row other than their partner, or have no key at all."""
+    return np.concatenate([_is_crowded(calendar, day, links[stretch]) for stretch in stretches(links.height)])
+
+
+def _is_crowded(calendar: Calendar, day: date, links: pl.DataFrame) -> Mask:
     crowded, has_key = np.zeros(links.height, np.bool_), np.zeros(links.height, np.bool_)
     days = calendar.near([day], calendar.scope.lookback_days) if links.height else []
     for key in KEYS["local"] if days else ():
@@ -28,7 +43,7 @@ def is_crowded(calendar: Calendar, day: date, links: pl.DataFrame) -> Mask:
             for column in index.meeting(key)
         ]
         held = [
-            _hashes_of(calendar.index(day, side).hashes(column), links[ROW_COLUMN[side]])
+            _hashes_of(calendar.index(day, side), column, links[ROW_COLUMN[side]])
             for side in SIDES
             for column in calendar.index(day, side).meeting(key)
         ]
@@ -59,9 +74,9 @@ def _is_held_by_more(
     return result
 
 
-def _hashes_of(hashes: Hashes, rows: pl.Series) -> Hashes:
+def _hashes_of(index: KeyIndex, key: Key, rows: pl.Series) -> Hashes:
     if rows.null_count() == len(rows):
         return np.zeros(len(rows), np.uint64)
-    taken = hashes.take(rows.fill_null(0).to_numpy())
+    taken = index.hashes_at(key, rows.fill_null(0).to_numpy())
     taken[rows.is_null().to_numpy()] = NO_KEY
     return taken

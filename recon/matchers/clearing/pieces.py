@@ -59,6 +59,6 @@ def _hashes(calendar: Calendar, touched: pl.DataFrame, key: Key) -> Hashes:
         day, side = touched.row(start)[:2]
         rows = touched.lazy().filter(business_date=day, side=side).select("row_no").collect().to_series()
         if key in calendar.index(day, side).keys:
-            hashes[start : start + len(rows)] = calendar.index(day, side).hashes(key)[rows.to_numpy()]
+            hashes[start : start + len(rows)] = calendar.index(day, side).hashes_at(key, rows.to_numpy())
         start += len(rows)
     return hashes

@@ -113,7 +113,7 @@ def _spread(calendar: Calendar, decided: Decided, seeds: Found, asked: dict[date
                 found[day, side] = np.append(known, rows)
                 index = calendar.index(day, side)
                 for key in index.keys:
-                    asked.setdefault(day, {}).setdefault(MEETS[key], []).append(index.hashes(key)[rows])
+                    asked.setdefault(day, {}).setdefault(MEETS[key], []).append(index.hashes_at(key, rows))
         asked = {day: keys for day, keys in asked.items() if keys}
         if not asked:
             return found
