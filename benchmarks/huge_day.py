@@ -14,7 +14,7 @@ from benchmarks.day import DAY, Bench
 
 NEXT_DAY = DAY + timedelta(1)
 # Of disk, for each row a side.
-INPUT_BYTES, WORKSPACE_BYTES = 165, 310
+INPUT_BYTES, WORKSPACE_BYTES = 165, 320
 
 _CONFIG = f"""\
 [[scope]]
@@ -42,12 +42,14 @@ def measure(inputs: Path, rows: int) -> Bench:
             (root / "inbox" / side).mkdir(parents=True)
             (root / "inbox" / side / f"{DAY}.csv").hardlink_to(inputs / f"{side}.csv")
         bench.run("recon run", root, facts["day"])
-        shutil.rmtree(root / "var" / "lake" / "raw")  # Never read again, and half of the workspace.
+        raw = root / "var" / "lake" / "raw"
+        shutil.rmtree(raw)  # Never read again, and half of the workspace.
         bench.run("again, unchanged", root, facts["day"])
         bench.run("with --rematch", root, facts["day"], "--rematch")
         for side in ("bill", "local"):
             (root / "inbox" / side / f"{NEXT_DAY}.csv").hardlink_to(inputs / f"next_{side}.csv")
         bench.run("the next day, a tenth the size", root, facts["next_day"], day=NEXT_DAY)
+        shutil.rmtree(raw)
         with (inputs / "bill.csv").open("ab") as bill:  # In place, to spare the disk.
             bill.write((inputs / "unbilled.csv").read_bytes().partition(b"\n")[2])
         bench.run("a reissued bill", root, facts["reissued"])

@@ -1,14 +1,3 @@
-create view versions as
-select *, hash(
-    kind, status, id, order_id, refund_id, channel_txn_id, alias_id, currency, amount, fee,
-    order_amount, settled_amount, occurred_at, ref_id, state, account, subject, sequence, opening, closing
-) as content
-from (select -1 as sign, * from old_rows union all select 1, * from new_rows);
-
--- Rows that are alike in both versions cancel. Only the rest are ever fetched whole.
-create table surplus as
-select content, sum(sign) as excess from versions group by content having excess <> 0;
-
 create table moved as
 with uncancelled as (
     from versions

@@ -159,6 +159,13 @@ def test_results_do_not_depend_on_the_hashes_being_good(shop, monkeypatch):
     assert shop.open("category, channel_txn_id") == [("missing_channel", "T39")]
 
 
+def test_an_id_whose_hash_has_no_leading_bits_finds_its_partner(shop, monkeypatch):
+    monkeypatch.setattr(pl.Expr, "hash", lambda text, seed: text.str.len_bytes().cast(pl.UInt64) * 0)
+    shop.reconcile([], [A | {"order_id": None}], on=1)
+    shop.reconcile([A | {"order_id": None}], [], on=2)
+    assert shop.open() == []
+
+
 def test_the_key_index_is_rebuilt_when_it_is_missing(shop):
     shop.reconcile([A], [])
     indexes = list(shop.root.rglob("*.index"))
@@ -190,8 +197,15 @@ def test_a_run_that_loses_or_doubles_a_row_or_a_minor_unit_fails_and_publishes_n
     assert shop.sql("from differences") == []
 
 
-def test_entries_that_changed_after_capture_fail_the_run(shop):
+@pytest.mark.parametrize(
+    ("change", "found"),
+    [
+        (lambda rows: rows.with_columns(amount=pl.col("amount") + 1), "1000 minor units"),
+        (lambda rows: pl.concat([rows, rows]), "but has 2"),
+    ],
+)
+def test_entries_that_changed_after_capture_fail_the_run(shop, change, found):
     stored = shop.root / "var/lake" / shop.reconcile([A], [A]).snapshots["bill"].entries.path
-    pl.read_parquet(stored).with_columns(amount=pl.col("amount") + 1).write_parquet(stored)
-    with pytest.raises(ConservationError, match="1000 minor units"):
+    change(pl.read_parquet(stored)).write_parquet(stored)
+    with pytest.raises(ConservationError, match=found):
         shop.run(1, rematch=True)

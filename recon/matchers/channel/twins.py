@@ -53,6 +53,8 @@ class Half:
         self.entries = entries
         self.index = KeyIndex(lake, entries, side)
         self._rows = parquet.scan(lake, entries.path)
+        if (rows := self._rows.select(pl.len()).collect().item()) != entries.rows:
+            raise ConservationError(f"{entries.path} was captured with {entries.rows} rows, but has {rows}")
 
     def passing(self, values: pl.Expr) -> Iterator[Values]:
         """A column, a stretch at a time."""
