@@ -144,6 +144,16 @@ def test_a_reissued_file_is_a_new_version_that_can_take_a_partner_away(shop):
     assert shop.open("business_date, category") == [(day(1), "missing_channel")]
 
 
+def test_every_change_of_a_reissued_file_is_found_whatever_its_bucket(shop, monkeypatch):
+    monkeypatch.setattr(key_index, "BUCKET_ROWS", 7)
+    rows = [pay(f"T{n:02}") for n in range(50)]
+    shop.reconcile(rows[:30], rows)
+    shop.reconcile(rows[20:], rows)
+    assert shop.sql("select channel_txn_id, change from changes order by all") == [
+        (f"T{n:02}", "removed" if n < 20 else "added") for n in (*range(20), *range(30, 50))
+    ]
+
+
 def test_results_do_not_depend_on_the_hashes_being_good(shop, monkeypatch):
     """With four index buckets, nearly every lookup finds strangers, and text must decide."""
     good = key_index.hashed
