@@ -89,7 +89,7 @@ def _of_days(name: str, what: str, found: Iterable[tuple[str, date]]) -> Check:
         days[key].append(day)
     if not (count := sum(map(len, days.values()))):
         return Check(name)
-    named = some_of(f"{key} {day}" for key, own in days.items() for day in own)
+    named = some_of(f"{key} {'from ' * (len(own) > 1)}{min(own)}" for key, own in days.items())
     return Check(name, f"{count:,} {'day' if count == 1 else 'days'} {what}: {named}", dict(days))
 
 

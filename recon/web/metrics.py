@@ -61,7 +61,7 @@ class _Scrape:
         yield self._by_scope(
             "completeness_ratio", f"Matched of the due days, over {COMPLETENESS_DAYS} days.", ratios
         )
-        yield self._by_scope("overdue_days", "Live days not matched by their deadline.", overdue)
+        yield self._by_scope("late_bills", "Live days not matched by their deadline.", overdue)
 
     def _differences(self, db: Connection) -> Iterator[Metric]:
         rows, confirmed = Counter[str](), Counter[str]()

@@ -45,7 +45,7 @@ def test_the_figures_are_those_of_the_store_and_of_the_users_merchants_alone(off
     office.now += timedelta(days=1, hours=3)
     expected = {
         "completeness_ratio": 0.5,
-        "overdue_days": 1,
+        "late_bills": 1,
         "difference_ratio": 0.25,
         "differences": 1,
         "difference_age_seconds": 39 * 3600,
