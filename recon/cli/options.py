@@ -1,8 +1,10 @@
 """Options that several commands share."""
 
+import calendar
 import getpass
 from collections.abc import Callable
 from datetime import date, datetime
+from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -63,6 +65,30 @@ def day_options(command: Command) -> Command:
     ):
         command = option(command)
     return command
+
+
+def period_options(command: Command) -> Command:
+    """Gives the command `period`, from --month, --date, or --from and --to."""
+
+    @click.option("--month", type=click.DateTime(["%Y-%m"]), metavar="MONTH", help="A month, as 2026-12.")
+    @day_options
+    @wraps(command)
+    def with_period(
+        *,
+        month: datetime | None,
+        only: datetime | None,
+        first: datetime | None,
+        last: datetime | None,
+        **others: object,
+    ) -> object:
+        period = date_range(only, first, last)
+        if bool(period) == bool(month):
+            raise click.UsageError("give one of --month, --date, or --from and --to")
+        if month:
+            period = month.date(), month.date().replace(day=calendar.monthrange(month.year, month.month)[1])
+        return command(period=period, **others)
+
+    return with_period
 
 
 def date_range(

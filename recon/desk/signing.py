@@ -9,6 +9,7 @@ from recon.desk.desk import Desk
 from recon.model.closing import Closing, SignedDay
 from recon.model.day import Closed, RawFile, Snapshot
 from recon.model.dialect import Dialect
+from recon.model.digest import digest
 from recon.model.scope import Scope
 from recon.model.source import FileSource
 from recon.store import balances, open_items
@@ -61,13 +62,13 @@ def is_stated(workspace: Workspace, scope: Scope) -> bool:
     )
 
 
-def place_of(scope: Scope, side: str) -> object:
+def place_of(scope: Scope, side: str) -> str:
     """Where a source's bytes come from, however they are then read."""
     source = scope.source(side)
     if isinstance(source, FileSource):
         return source.path
     settings = source.model_dump(exclude=set(Dialect.model_fields), exclude_defaults=True)
-    return settings, scope.sub_account, scope.token_env
+    return digest(settings, scope.sub_account, scope.token_env)
 
 
 def _signed_days(desk: Desk, scope: Scope, closing: Closing) -> Iterator[SignedDay]:

@@ -15,6 +15,7 @@ from recon.model.scope import Scope
 from recon.store.schema import days
 
 MAX_PERIOD_DAYS = 366
+_FEW_SCOPES = 20
 
 _days = days.c
 
@@ -47,8 +48,7 @@ class Standing:
 
 def standing(desk: Desk, scope_keys: Collection[str], first: date, last: date) -> Standing:
     """No keys stand for all of the desk's scopes."""
-    if not 0 <= (last - first).days < MAX_PERIOD_DAYS:
-        raise UsageError(f"a period has 1 to {MAX_PERIOD_DAYS} days, and this one is {first} to {last}")
+    check_period(first, last)
     scopes = [desk.scope(key) for key in sorted(set(scope_keys or desk.scopes))]
     keys, blockers, carried, open_days, closed_days = [], list[Blocker](), [], 0, 0
     with desk.control.engine.connect() as connection:
@@ -69,9 +69,14 @@ def standing(desk: Desk, scope_keys: Collection[str], first: date, last: date) -
     return Standing(tuple(keys), open_days, closed_days, tuple(blockers), tuple(carried))
 
 
+def check_period(first: date, last: date) -> None:
+    if not 0 <= (last - first).days < MAX_PERIOD_DAYS:
+        raise UsageError(f"a period has 1 to {MAX_PERIOD_DAYS} days, and this one is {first} to {last}")
+
+
 def _named(scopes: list[Scope]) -> list[Any]:
     """Many scopes are found sooner by their dates, in the index that has all their figures."""
-    return [_days.scope.in_([scope.key for scope in scopes])] if len(scopes) <= 20 else []
+    return [_days.scope.in_([scope.key for scope in scopes])] if len(scopes) <= _FEW_SCOPES else []
 
 
 def _sums(connection: Connection, first: date, *conditions: Any) -> dict[str, Row[Any]]:

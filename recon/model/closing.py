@@ -3,7 +3,7 @@
 from datetime import date, datetime
 from typing import Literal
 
-from recon.model.day import Closed, RawFile, Record
+from recon.model.day import Closed, Day, RawFile, Record
 from recon.model.ticket import Entity
 
 
@@ -26,6 +26,10 @@ class SignedDay(Record):
     scope: str
     business_date: date
     closed: Closed
+
+    @property
+    def day(self) -> Day:
+        return Day(scope=self.scope, business_date=self.business_date, closed=self.closed).as_reported()
 
 
 class Closing(Entity):

@@ -20,6 +20,9 @@ Line = Literal[
 ]
 LINES: tuple[Line, ...] = get_args(Line)
 
+# The matchers whose first source is a channel's bill.
+BILLED = ("channel", "payout")
+
 Flows = dict[str, dict[Line, int]]
 """By currency. Money into the account is positive, and no line is zero."""
 Balances = dict[str, int]

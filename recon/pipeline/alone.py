@@ -8,6 +8,7 @@ from recon.capture.feed import Feed, claims_digest
 from recon.matchers import channel, inquiry
 from recon.matchers.channel import contract_fees, twins
 from recon.model.day import Change, Day, Entries, Matching
+from recon.model.flows import BILLED
 from recon.model.kinds import Side
 from recon.model.scope import Scope
 from recon.store import balances, changes, parquet
@@ -34,7 +35,7 @@ def match(run: Run, feeds: list[Feed], day: Day) -> Matching:
         changes=_changes(run, day, own),
         entries=own,
         uncovered=verdict.uncovered_kinds(day.snapshots),
-        flows=balances.of_bill(run.lake, own["bill"]) if scope.matcher in ("channel", "payout") else {},
+        flows=balances.of_bill(run.lake, own["bill"]) if scope.matcher in BILLED else {},
     )
     with run.lake.attempt("matchings", day.business_date) as folder:
         if scope.is_pairing:

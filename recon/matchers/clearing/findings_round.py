@@ -9,8 +9,8 @@ import polars as pl
 from recon.matchers import inquiry
 from recon.matchers.clearing.calendar import Calendar
 from recon.matchers.clearing.decided_rows import Decided
-from recon.matchers.clearing.workbench import Workbench
-from recon.model.day import Day, Figures
+from recon.matchers.clearing.workbench import Workbench, cleared_on
+from recon.model.day import Day, Figures, Matching
 from recon.store import duck
 
 _RANGES = pl.Schema({"awaits_from": pl.Date, "awaits_until": pl.Date, "readiness": pl.String})
@@ -41,12 +41,12 @@ class FindingsRound:
             duck.bind(bench.db, rewritten=rewritten)
             written = bench.write("cases", "rewritten_cases", rewritten)
             figures = {row["business_date"]: row for row in duck.records(bench.run("finding_figures"))}
-            cleared_on = bench.cleared_on("cases")
+            explained = cleared_on(bench.db, "cases")
         return [
             calendar.cleared(
                 day,
-                self._figures(day, figures.get(day, {})),
-                cleared_on[day],
+                figures_of(calendar.matchings[day], figures.get(day, {})),
+                explained[day],
                 [p for d, p in written if d == day],
             )
             for day in rewritten
@@ -74,9 +74,10 @@ class FindingsRound:
         ]
         duck.load(bench.db, "ranges", pl.DataFrame(ranges, _RANGES, orient="row"))
 
-    def _figures(self, day: date, counts: dict[str, int]) -> Figures:
-        """A matcher that pairs nothing has matched the rows of its first source that have no finding."""
-        if self._calendar.scope.matcher == "payout":
-            return Figures.model_validate(counts)
-        clean = self._calendar.matchings[day].entries["bill"].rows - counts.get("first_rows", 0)
-        return Figures.model_validate(counts | {"matched": clean})
+
+def figures_of(matching: Matching, counts: dict[str, int]) -> Figures:
+    """A matcher that pairs nothing has matched the rows of its first source that have no finding."""
+    if matching.matcher == "payout":
+        return Figures.model_validate(counts)
+    clean = matching.entries["bill"].rows - counts.get("first_rows", 0)
+    return Figures.model_validate(counts | {"matched": clean})

@@ -12,7 +12,7 @@ from recon.matchers.clearing.calendar import Calendar, Table
 from recon.matchers.clearing.decided_rows import Decided
 from recon.matchers.clearing.pieces import ROWS_AT_ONCE, cut
 from recon.matchers.clearing.reach import Reach, reach
-from recon.matchers.clearing.workbench import Workbench, Written
+from recon.matchers.clearing.workbench import Workbench, Written, cleared_on
 from recon.model.day import Day, Figures, Items, Matching
 from recon.model.errors import ConservationError
 from recon.model.flows import Flows
@@ -39,8 +39,8 @@ class Round:
             for table in self._written:
                 bench.view(f"written_{table}", table, self._files(table))
             figures = duck.records(bench.run("figures"))
-            cleared_on = bench.cleared_on("written_cases")
-        return [self._cleared(sums, cleared_on[sums["business_date"]]) for sums in figures]
+            explained = cleared_on(bench.db, "written_cases")
+        return [self._cleared(sums, explained[sums["business_date"]]) for sums in figures]
 
     def _decide(self, bench: Workbench, piece: Reach) -> None:
         """Write a case for each lone link, and for whatever the passes make of the touched rows."""
@@ -103,13 +103,13 @@ class Round:
                 bench.run(f"carried_{table}")
                 written += bench.write(table, f"carried_{table}", rewritten)
 
-    def _cleared(self, sums: dict[str, Any], cleared_on: dict[date, Items]) -> Day:
+    def _cleared(self, sums: dict[str, Any], explained: dict[date, Items]) -> Day:
         calendar, business_date = self._calendar, sums["business_date"]
         matching = calendar.matchings[business_date]
         figures = conserved_figures(f"{self._scope.key} {business_date}", matching, sums)
         cases, rulings = self._files("cases", business_date), self._files("rulings", business_date)
         twice = billed_twice(calendar.lake, matching, cases) if sums["billed_twice"] else {}
-        return calendar.cleared(business_date, figures, cleared_on, cases, rulings, twice)
+        return calendar.cleared(business_date, figures, explained, cases, rulings, twice)
 
     def _files(self, table: Table, only: date | None = None) -> tuple[str, ...]:
         return tuple(path for day, path in self._written[table] if only in (None, day))

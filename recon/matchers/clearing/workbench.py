@@ -81,17 +81,6 @@ class Workbench:
         schema = {"business_date": pl.Date, "kind": pl.String, "readiness": pl.String, "version": pl.Int32}
         duck.load(self.db, "days", pl.DataFrame(rows, schema, orient="row"))
 
-    def cleared_on(self, cases: str) -> defaultdict[date, dict[date, Items]]:
-        """For each day among these cases, its cleared differences by the date that explained them."""
-        found: defaultdict[date, dict[date, Items]] = defaultdict(dict)
-        sums = self.db.execute(f"""
-            select business_date, cleared_on, count(*), coalesce(sum(amount), 0)
-            from {cases} where state = 'cleared' group by all order by all
-        """)
-        for day, on, rows, amount in sums.fetchall():
-            found[day][on] = Items(rows=rows, amount=amount)
-        return found
-
     def write(self, table: Table, rows: str, days: Collection[date]) -> Written:
         """Write rows of these days in the table's stored schema, a file for each day that has any."""
         described = self.db.execute(f"describe no_{table}").fetchall()
@@ -110,3 +99,15 @@ class Workbench:
             (date.fromisoformat(path.parent.name.partition("=")[2]), self._calendar.lake.relative(path))
             for path in sorted(folder.glob("*/*.parquet"))
         ]
+
+
+def cleared_on(db: duck.Connection, cases: str) -> defaultdict[date, dict[date, Items]]:
+    """For each day among these cases, its cleared differences by the date that explained them."""
+    found: defaultdict[date, dict[date, Items]] = defaultdict(dict)
+    sums = db.execute(f"""
+        select business_date, cleared_on, count(*), coalesce(sum(amount), 0)
+        from {cases} where state = 'cleared' group by all order by all
+    """)
+    for day, on, rows, amount in sums.fetchall():
+        found[day][on] = Items(rows=rows, amount=amount)
+    return found

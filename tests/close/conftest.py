@@ -1,0 +1,8 @@
+import pytest
+
+from tests.close.books import Books
+
+
+@pytest.fixture
+def books(shop, stack):
+    return Books(shop.configure(rules="grace_days = 0"), stack)
