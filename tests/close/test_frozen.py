@@ -131,7 +131,7 @@ def test_no_later_event_changes_a_closed_figure(books, seed, tmp_path):
         )
         assert still_open.fetchone() == (proof[-1].open_rows, proof[-1].open_amount)
         once = "side = 'bill' and category is distinct from 'duplicate_channel'"
-        assert db.execute(f"select sum(amount - fee) from outcomes where {once}").fetchone() == (
+        assert db.execute(f"select sum(amount - coalesce(fee, 0)) from outcomes where {once}").fetchone() == (
             balances[-1].closing,
         )
     assert bundle_check.verify(target).findings == []
