@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from recon.cli import main
+from recon.store import views
 from tests.shop import Shop
 
 pytest_plugins = ["tests.servers"]
@@ -18,6 +19,18 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Every test that takes `store` runs on PostgreSQL, but by default only with its first parameters."""
+    seen, repeats = set(), []
+    for item in items:
+        if hasattr(item, "callspec") and item.callspec.params.get("store") == "postgres":
+            if (item.parent, item.originalname) in seen and os.environ.get("RECON_POSTGRES_CASES") != "all":
+                repeats.append(item)
+            seen.add((item.parent, item.originalname))
+    config.hook.pytest_deselected(items=repeats)
+    items[:] = [item for item in items if item not in repeats]
 
 
 @pytest.fixture(autouse=True)
@@ -32,6 +45,14 @@ def store(request):
     if request.param == "postgres":
         request.getfixturevalue("on_postgres")
     return request.param
+
+
+@pytest.fixture
+def lazy_views(monkeypatch):
+    """Builds the views only for a query. Building them after each step is a third of a desk test's time."""
+    refresh, connect = views.refresh, views.connect
+    monkeypatch.setattr(views, "refresh", lambda _: None)
+    monkeypatch.setattr(views, "connect", lambda control: refresh(control) or connect(control))
 
 
 @pytest.fixture

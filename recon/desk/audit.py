@@ -5,11 +5,10 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from itertools import groupby, islice
 from typing import Any
 
-from sqlalchemy import Connection, Row, Table, func, select
+from sqlalchemy import Connection, Row, Table, exists, func, select
 
 from recon.model.action import Action
 from recon.model.day import Snapshot
@@ -63,7 +62,7 @@ def verify(control: Control, known_head: str | None = None) -> Verification:
     if known_head is not None and not re.fullmatch("[0-9a-f]{8,64}", start):
         raise UsageError("a head is a hash of 64 hexadecimal digits, or its first 8 or more")
     lake = Lake(control.var)
-    with control.engine.connect() as connection:
+    with control.engine.connect().execution_options(stream_results=True) as connection:
         findings = list(islice(_broken_links(connection), MAX_FINDINGS))
         for sort, table in TABLES.items():
             findings += islice(_unexplained(connection, sort, table), MAX_FINDINGS)
@@ -91,7 +90,6 @@ def _broken_links(connection: Connection) -> Iterator[str]:
 
 def _unexplained(connection: Connection, sort: type[Entity], table: Table) -> Iterator[str]:
     """Each stored entity must be what its entries add up to."""
-    logged = select(_audit.subject, _audit.changes).where(_audit.entity == table.name).subquery()
     query = (
         select(_audit.subject, _audit.changes, table)
         .outerjoin_from(schema.audit, table, table.c.id == _audit.subject)
@@ -101,21 +99,18 @@ def _unexplained(connection: Connection, sort: type[Entity], table: Table) -> It
     for subject, group in groupby(connection.execute(query), key=lambda row: row.subject):
         if not _adds_up(sort, list(group)):
             yield f"{table.name}: {subject} is not what its history makes it"
-    unlogged = table.c.id.not_in(select(logged.c.subject))
-    if count := connection.scalar(select(func.count()).where(unlogged)):
+    logged = exists().where(_audit.entity == table.name, _audit.subject == table.c.id)
+    if count := connection.scalar(select(func.count()).select_from(table).where(~logged)):
         yield f"{table.name}: {count} have no history"
 
 
 def _adds_up(sort: type[Entity], rows: list[Row[Any]]) -> bool:
-    def plain(value: object) -> object:
-        return value.replace(tzinfo=value.tzinfo or UTC) if isinstance(value, datetime) else value
-
     stored = rows[0]._asdict()
     try:
         replayed = sort.model_validate({k: v for row in rows for k, v in json.loads(row.changes).items()})
         columns = journal.row_of(replayed).items()
         return replayed == sort.model_validate_json(stored["record"] or "") and all(
-            plain(stored[name]) == value for name, value in columns if name != "record"
+            stored[name] == value for name, value in columns if name != "record"
         )
     except (ValueError, AttributeError):
         return False

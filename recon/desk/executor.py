@@ -22,7 +22,7 @@ from recon.model.desk_settings import Actions
 from recon.model.digest import digest
 from recon.model.errors import RefusedError, UnreachableError
 from recon.model.scope import Scope
-from recon.store import logs
+from recon.store import logs, restores
 from recon.store.journal import Reader
 from recon.store.run import Lease
 from recon.store.schema import actions
@@ -32,6 +32,8 @@ MAX_TRIES = 3
 SETTLE_MARGIN = 1.1
 # After this many failures in a row, a scope's other actions wait for the next cycle.
 MAX_FAILURES = 3
+# How often people may have approved one fix again between a backup and its restore.
+FORGOTTEN_ATTEMPTS = 5
 
 
 def execute(desk: Desk, scope: Scope) -> Counter[str]:
@@ -79,6 +81,8 @@ class _Executor:
         self._parties, self._clearance = parties, Clearance(desk, scope)
         self._due = _due(desk, scope, settings)
         self._orders = Orders(desk, scope, [action.evidence for action in self._due])
+        with desk.reading() as reader:
+            self._restore = restores.latest(reader.connection)
 
     def run(self) -> Counter[str]:
         reached: Counter[str] = Counter()
@@ -111,10 +115,13 @@ class _Executor:
         asked_at = self._desk.now
         if outcome := self._parties.find(keyed):
             return self._record(keyed, outcome, is_reply=False)
-        if action.sent_at and asked_at <= action.sent_at + timedelta(
-            seconds=self._settings.settle_seconds * SETTLE_MARGIN
-        ):
+        settling = timedelta(seconds=self._settings.settle_seconds * SETTLE_MARGIN)
+        if action.sent_at and asked_at <= action.sent_at + settling:
             return None
+        if self._restore and asked_at <= self._restore.at + settling:
+            return self._note(action, "what was sent before the restore may still be on its way")
+        if forgotten := self._forgotten(keyed):
+            return self._record(*forgotten, is_reply=False)
         if action.state == "stuck" or action.tries >= MAX_TRIES:
             return self._hand_over(action, f"{action.tries} tries came to nothing")
         if objection := self._objection(action, others):
@@ -122,7 +129,21 @@ class _Executor:
         sent = self._intend(action, keyed, others)
         return self._record(sent, self._parties.send(sent), is_reply=True) if sent else None
 
+    def _forgotten(self, keyed: Action) -> tuple[Action, Outcome] | None:
+        """A later attempt, which people approved after the backup when this one had come to nothing."""
+        if not self._restore or keyed.business_date > self._scope.date_at(self._restore.at):
+            return None
+        with self._desk.reading() as reader:
+            known = max(keyed.attempt or 0, outcomes.last_attempt(reader, keyed))
+        for attempt in range(known + FORGOTTEN_ATTEMPTS, known, -1):
+            outcome = self._parties.find(later := keyed.but(attempt=attempt))
+            if outcome and outcome.state != "refused":
+                return later, outcome
+        return None
+
     def _objection(self, action: Action, others: list[Action]) -> str | None:
+        if self._restore and action.id in self._restore.approved:
+            return "it may have been rejected after the backup that was restored; ask for it again"
         with self._desk.reading() as reader:
             if lapse := self._clearance.lapse(reader, action):
                 return lapse
@@ -153,7 +174,9 @@ class _Executor:
             return None
         with self._desk.change(lease=self._lease) as journal:
             # Whatever people did meanwhile, what the other side has done is a fact.
-            current = journal.again(action).but(attempt=action.attempt)
+            if (current := journal.again(action)).attempt not in (None, action.attempt):
+                outcomes.abandon(self._desk, journal, current)
+            current = current.but(attempt=action.attempt)
             return outcomes.record(self._desk, journal, current, outcome, is_reply=is_reply)
 
     def _drop(self, action: Action, why: str) -> str | None:

@@ -20,8 +20,12 @@ SLOW_REFUND = timedelta(days=3)
 
 def next_attempt(reader: Reader, action: Action) -> int:
     """Only people raise it. An automatic action that was sent before finds its old key."""
+    return 1 + (last_attempt(reader, action) if action.signers else 0)
+
+
+def last_attempt(reader: Reader, action: Action) -> int:
     earlier = reader.among(Action, "movement", [action.movement], scope=action.scope, name=action.name)
-    return 1 + max((a.attempt or 0 for a in earlier if action.signers), default=0)
+    return max((a.attempt or 0 for a in earlier), default=0)
 
 
 def begin(journal: Journal, action: Action) -> None:

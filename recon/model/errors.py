@@ -1,5 +1,10 @@
 """What can go wrong, by who has to act."""
 
+import errno
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class ReconError(Exception):
     """A failure with a message that says what was found, where, and what to do next."""
@@ -43,3 +48,21 @@ class ConservationError(ReconError):
 
 class LeaseLostError(ReconError):
     """Another run took over this work, so this one must not publish."""
+
+
+class DiskFullError(ReconError):
+    """There is no room to write. That says nothing about a bill."""
+
+
+@contextmanager
+def writing_to(place: object) -> Iterator[None]:
+    """Polars and DuckDB report a full disk in errors of their own, with the system's words in them."""
+    try:
+        yield
+    except ReconError:
+        raise
+    except Exception as error:
+        for cause in map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)):
+            if cause in str(error):
+                raise DiskFullError(f"{place}: {cause}; make room and run again") from error
+        raise

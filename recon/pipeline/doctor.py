@@ -25,6 +25,7 @@ from recon.model.source import FileSource, SqlSource, split_origin
 from recon.pipeline.inspection import inspect_delivery
 from recon.store.config import CONFIG
 from recon.store.control import Control
+from recon.store.database import trial
 from recon.store.run import Run
 from recon.store.workspace import Workspace, some_of
 
@@ -44,7 +45,8 @@ class Finding:
 def examine(workspace: Workspace, now: datetime, progress: Progress) -> Iterator[Finding]:
     yield Finding(CONFIG, "ok", f"scopes: {some_of(workspace.scopes)}")
     if os.access(workspace.var if workspace.var.exists() else workspace.root, os.W_OK):
-        yield Finding("store", "ok", f"{len(Control(workspace.var).days())} days in {workspace.var}")
+        control = Control(workspace.var)
+        yield Finding("store", "ok", f"{len(control.days())} days in {control.backend.place}")
     else:
         yield Finding("store", "problem", f"{workspace.var} is not writable")
     yield from _unset_variables(workspace)
@@ -53,10 +55,7 @@ def examine(workspace: Workspace, now: datetime, progress: Progress) -> Iterator
         if not feed.is_void:
             feeds.setdefault(feed.key, feed)
     # Pages and statements are stored as they come, so the trial has a store of its own.
-    with (
-        TemporaryDirectory() as var,
-        Run.start(replace(workspace, var=Path(var)), "doctor", lambda: now) as run,
-    ):
+    with trial() as var, Run.start(replace(workspace, var=var), "doctor", lambda: now) as run:
         for feed in feeds.values():
             scope = feed.scope
             whose = f"the platform's {scope.channel}/{scope.currency}" if feed.platform else scope.key

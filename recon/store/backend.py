@@ -29,8 +29,8 @@ class Backend(ABC):
     DOUBT: ClassVar[timedelta]
     """For how long after its last heartbeat a run that has lost its lock may still be alive."""
 
-    def __init__(self, engine: Engine) -> None:
-        self.engine = engine
+    def __init__(self, engine: Engine, place: str) -> None:
+        self.engine, self.place = explaining(engine, place), place
         self.writer = engine.execution_options(writes=True)
 
     @abstractmethod
@@ -49,8 +49,13 @@ class Backend(ABC):
         """Wait for a lock that all processes share. Gives a check that raises if it has been lost."""
 
 
-def engine_for(url: URL, place: str, **options: Any) -> Engine:
-    """`place` names the database in messages, which never show the URL."""
+def pooled(url: URL, **options: Any) -> Engine:
+    # Code that holds a connection may open another, so a bounded pool could leave all threads waiting.
+    return create_engine(url, pool_size=IDLE_CONNECTIONS, max_overflow=-1, hide_parameters=True, **options)
+
+
+def explaining(engine: Engine, place: str) -> Engine:
+    """Its outages become StoreErrors, which name it as `place` and never show its URL."""
 
     def explain(context: ExceptionContext) -> None:
         error = context.sqlalchemy_exception
@@ -59,7 +64,5 @@ def engine_for(url: URL, place: str, **options: Any) -> Engine:
             cause = str(context.original_exception).strip().partition("\n")[0]
             raise StoreError(f"{place}: {cause}; put that right and run again") from None
 
-    # Code that holds a connection may open another, so a bounded pool could leave all threads waiting.
-    engine = create_engine(url, pool_size=IDLE_CONNECTIONS, max_overflow=-1, hide_parameters=True, **options)
     event.listen(engine, "handle_error", explain)
     return engine

@@ -8,17 +8,14 @@ from sqlalchemy import BigInteger, DateTime, Dialect, Integer, Text, TypeDecorat
 Number = BigInteger().with_variant(Integer, "sqlite")
 
 
-def without_nul(text: str) -> str:
-    """PostgreSQL's text cannot hold NUL. This spelling can be undone, and sorts as the text does."""
-    return text.replace("\1", "\1\2").replace("\0", "\1\1")
-
-
 class _Escaped(TypeDecorator[str]):
+    """PostgreSQL's text cannot hold NUL. This spelling can be undone, and sorts as the text does."""
+
     impl = Text
     cache_ok = True
 
     def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
-        return value and without_nul(value)
+        return value and value.replace("\1", "\1\2").replace("\0", "\1\1")
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> str | None:
         return value and value.replace("\1\1", "\0").replace("\1\2", "\1")

@@ -5,10 +5,11 @@ store beside the real one would send every action again.
 """
 
 import os
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 from uuid import uuid4
 
@@ -20,12 +21,13 @@ from recon.model.errors import UsageError
 from recon.store import schema
 from recon.store.backend import Backend
 from recon.store.embedded import Embedded
-from recon.store.lake import write_durably
+from recon.store.lake import Lake, write_durably
 
 URL_VARIABLE = "RECON_DATABASE_URL"
 # Raised whenever what `var/` holds changes in a way that an older Recon would misread.
 FORMAT_VERSION = 4
 FILE = "control.sqlite"
+_TRIAL = "trial"
 
 _revisions = Table("alembic_version", MetaData(), Column("version_num", String(32), primary_key=True))
 
@@ -54,7 +56,7 @@ def open_database(var: Path) -> Backend:
     tie = _read_tie(var / "store")
     backend = _backend(var, tie)
     with backend.engine.connect() as connection:
-        revision, _ = _identify(connection, var)
+        revision, _ = _identify(backend, connection, var)
     if not (tie and revision == schema.REVISION):
         _prepare(backend, var)
     return backend
@@ -63,6 +65,22 @@ def open_database(var: Path) -> Backend:
 def create_database(var: Path, fill: Callable[[Connection], None]) -> None:
     """A new store, which exists only once `fill` has succeeded."""
     _prepare(_backend(var, None), var, fill)
+
+
+@contextmanager
+def trial() -> Iterator[Path]:
+    """The `var` of a store to throw away, which stays out of any workspace's database."""
+    with TemporaryDirectory() as folder:
+        _prepare(backend := Embedded((var := Path(folder)) / FILE), var)
+        backend.engine.dispose()
+        (var / "store").write_text((var / "store").read_text().replace(backend.NAME, _TRIAL))
+        yield var
+
+
+def check_vacant(var: Path) -> None:
+    backend = _backend(var, None)
+    with backend.engine.connect() as connection:
+        _identify(backend, connection, var)
 
 
 def check_format(folder: Path) -> None:
@@ -77,6 +95,13 @@ def upsert(connection: Connection, table: Table, key: dict[str, Any], **values: 
         connection.execute(insert(table).values(**key, **values))
 
 
+def create_tables(connection: Connection) -> None:
+    """What the migrations would make, without the time that Alembic takes."""
+    for tables in (schema.metadata, _revisions.metadata):
+        tables.create_all(connection, checkfirst=False)
+    connection.execute(insert(_revisions).values(version_num=schema.REVISION))
+
+
 def migrate(connection: Connection) -> None:
     # Slow to import, and rarely needed.
     from alembic import command
@@ -88,6 +113,8 @@ def migrate(connection: Connection) -> None:
 
 
 def _backend(var: Path, tie: _Tie | None) -> Backend:
+    if tie and tie.backend == _TRIAL:
+        return _file(var / FILE, tie, os.getpid())
     url = database_url()
     if tie and url and tie.backend == Embedded.NAME:
         raise UsageError(
@@ -119,22 +146,21 @@ def _file(path: Path, _tie: _Tie, _pid: int) -> Backend:
     return Embedded(path)
 
 
-def _identify(connection: Connection, var: Path) -> tuple[str | None, str | None]:
+def _identify(backend: Backend, connection: Connection, var: Path) -> tuple[str | None, str | None]:
     """The database's revision and id, if it is this workspace's or both are new."""
     tie = _read_tie(var / "store")  # Before the snapshot, since it is written after the id.
     revision = id_ = None
     if inspect(connection).has_table(_revisions.name):
         if (revision := connection.scalar(select(_revisions)) or "") > schema.REVISION:
-            raise UsageError(f"the database of {var} was written by a newer Recon; upgrade Recon")
+            raise UsageError(f"{backend.place} was written by a newer Recon; upgrade Recon")
         id_ = connection.scalar(select(schema.store))
     if id_ and not tie:
         tie = _read_tie(var / "store.new") or _read_tie(var / "store")
     if id_ != (tie and tie.id):
-        place = f"the database of {URL_VARIABLE}" if database_url() else var / FILE
         found = "belongs to another workspace" if id_ else "is empty"
         ours = "has a store elsewhere" if tie else "has no store"
         raise UsageError(
-            f"{place} {found}, and {var} {ours}; use the folder and the database that belong together"
+            f"{backend.place} {found}, and {var} {ours}; use the folder and the database that belong together"
         )
     return revision, id_
 
@@ -142,11 +168,14 @@ def _identify(connection: Connection, var: Path) -> tuple[str | None, str | None
 def _prepare(backend: Backend, var: Path, fill: Callable[[Connection], None] | None = None) -> None:
     """Of processes that start together, the first does this and the others find it done."""
     with backend.creating(var) as connection:
-        revision, id_ = _identify(connection, var)
+        revision, id_ = _identify(backend, connection, var)
+        if id_ and fill:
+            raise UsageError(f"{backend.place} has a store, and nothing is overwritten")
+        if not id_ and not fill and Lake(var).root.exists():
+            remedy = "if `recon restore` was cut short, remove that folder and restore again"
+            raise UsageError(f"{var} has a lake but no store; {remedy}")
         if not revision:
-            for tables in (schema.metadata, _revisions.metadata):
-                tables.create_all(connection, checkfirst=False)
-            connection.execute(insert(_revisions).values(version_num=schema.REVISION))
+            create_tables(connection)
         elif revision != schema.REVISION:
             migrate(connection)
         if not id_:

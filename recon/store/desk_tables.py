@@ -34,10 +34,11 @@ def current(connection: Connection, sort: type[Ticket | Action], cache: Path) ->
             rows, since = pl.read_parquet(path, glob=False), int(number)
     if since == seq:
         return rows
-    records = connection.scalars(select(table.c.record).where(table.c.seq > since))
+    newer = select(table.c.record).where(table.c.seq > since)
+    records = connection.scalars(newer.execution_options(yield_per=50_000))
     batches = [
         pl.DataFrame([sort.model_validate_json(record).summary() for record in some], schema)
-        for some in records.partitions(50_000)
+        for some in records.partitions()
     ]
     if not batches:
         return rows

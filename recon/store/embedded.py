@@ -9,7 +9,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from sqlalchemy import URL, Connection, event
 
-from recon.store.backend import Backend, engine_for
+from recon.store.backend import Backend, pooled
 
 BUSY_SECONDS = 60
 
@@ -19,15 +19,16 @@ class Embedded(Backend):
     DOUBT = timedelta(0)
 
     def __init__(self, path: Path, busy_seconds: float = BUSY_SECONDS) -> None:
+        self._path = path
         url = URL.create("sqlite", database=str(path))
-        engine = engine_for(url, str(path), connect_args={"timeout": busy_seconds, "isolation_level": None})
+        engine = pooled(url, connect_args={"timeout": busy_seconds, "isolation_level": None})
         event.listen(engine, "connect", _configure)
         event.listen(engine, "begin", _begin)
-        super().__init__(engine)
+        super().__init__(engine, str(path))
 
     @contextmanager
     def creating(self, var: Path) -> Iterator[Connection]:
-        with self.alone(var, "migrate"):
+        with self.alone(var, self._path.stem):
             with self.engine.execution_options(begins=False).connect() as connection:
                 connection.exec_driver_sql("pragma journal_mode = wal")
             with self.writer.begin() as connection:

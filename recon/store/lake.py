@@ -10,6 +10,7 @@ from pathlib import Path
 from uuid import uuid4
 
 from recon.model.day import RawFile
+from recon.model.errors import writing_to
 from recon.model.progress import Advance
 
 _BLOCK_BYTES = 1 << 20
@@ -33,10 +34,11 @@ class Lake:
     def attempt(self, area: str, day: date) -> Iterator[Path]:
         """A new folder: durable if the block succeeds, gone if it fails."""
         folder = self.root / area / f"{day:%Y-%m-%d}" / uuid4().hex
-        folder.mkdir(parents=True)
         try:
-            yield folder
-            self.sync([*folder.rglob("*"), folder])
+            with writing_to(self.root):
+                folder.mkdir(parents=True)
+                yield folder
+                self.sync([*folder.rglob("*"), folder])
         except BaseException:
             shutil.rmtree(folder, ignore_errors=True)
             raise

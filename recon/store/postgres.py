@@ -10,7 +10,7 @@ from psycopg2 import extensions
 from sqlalchemy import URL, Connection, event
 
 from recon.model.digest import digest
-from recon.store.backend import Backend, StoreError, engine_for
+from recon.store.backend import Backend, StoreError, pooled
 
 # Dagster keeps its tables in the default schema, and some have the names of ours.
 SCHEMA = "recon"
@@ -44,9 +44,8 @@ class Postgres(Backend):
     DOUBT = timedelta(minutes=2)
 
     def __init__(self, url: URL) -> None:
-        engine = engine_for(
+        engine = pooled(
             url.set(query=_CLIENT | dict(url.query)),
-            "the database of RECON_DATABASE_URL",
             client_encoding="utf8",
             executemany_mode="values_plus_batch",
             pool_pre_ping=True,
@@ -54,13 +53,13 @@ class Postgres(Backend):
         )
         event.listen(engine, "connect", _configure, insert=True)
         event.listen(engine, "begin", _begin)
-        super().__init__(engine)
+        super().__init__(engine, "the database of RECON_DATABASE_URL")
 
     @contextmanager
     def creating(self, var: Path) -> Iterator[Connection]:
         with self.writer.begin() as connection:
             if (encoding := connection.exec_driver_sql("show server_encoding").scalar()) != "UTF8":
-                raise StoreError(f"the database of RECON_DATABASE_URL is in {encoding}; create one in UTF8")
+                raise StoreError(f"{self.place} is in {encoding}; create one in UTF8")
             # Asked first, since even `if not exists` takes the right to create.
             if not connection.dialect.has_schema(connection, SCHEMA):
                 connection.exec_driver_sql(f"create schema {SCHEMA}")

@@ -19,7 +19,7 @@ from uuid import uuid4
 from sqlalchemy import Connection, insert, select, update
 
 from recon.model.day import Day, Figures, Snapshot
-from recon.model.errors import LeaseLostError, ReconError
+from recon.model.errors import LeaseLostError, ReconError, writing_to
 from recon.store.backend import StoreError
 from recon.store.control import Control
 from recon.store.database import upsert
@@ -71,8 +71,8 @@ class Run:
     @contextmanager
     def start(cls, workspace: Workspace, started_by: str, clock: Clock = utc_now) -> Iterator["Run"]:
         run = cls(workspace, clock)
-        run.scratch.mkdir(parents=True)
-        with ExitStack() as stack:
+        with writing_to(workspace.var), ExitStack() as stack:
+            run.scratch.mkdir(parents=True)
             stack.callback(shutil.rmtree, run.scratch, ignore_errors=True)
             renew_lock = stack.enter_context(run.control.backend.living(run.scratch))
             with run._writer.begin() as connection:

@@ -213,6 +213,13 @@ beats = Table(
     Column("at", Instant, nullable=False),
 )
 
+restores = Table(
+    "restores",
+    metadata,
+    Column("id", Number, primary_key=True),
+    Column("record", String, nullable=False),
+)
+
 # Only appended to. Each hash covers its entry and the hash before it.
 audit = Table(
     "audit",

@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from recon.model.digest import digest
+from recon.model.errors import writing_to
 from recon.store import duck
 from recon.store.control import Control
 
@@ -21,29 +22,35 @@ def refresh(control: Control) -> None:
         scripts = [duck.script(__package__, name) for name in ("views", "desk_views")]
         return digest(str(var), control.generations(), control.audit_head(), scripts)
 
-    def file_state() -> str:
-        stat = database.stat() if database.exists() else None
+    def file_state(file: Path) -> str:
+        stat = file.stat() if file.exists() else None
         return digest(stat and (stat.st_size, stat.st_mtime_ns), log.exists())
 
     def is_current() -> bool:
-        return built_from.exists() and built_from.read_text() == contents() + file_state()
+        return built_from.exists() and built_from.read_text() == contents() + file_state(database)
 
     if is_current():
         return
     # Loads Polars, which a query of current views can do without.
     from recon.store.view_builder import build
 
-    with control.backend.alone(var, "views") as check_lock, TemporaryDirectory(dir=var / "locks") as folder:
+    with (
+        writing_to(var),
+        control.backend.alone(var, "views") as check_lock,
+        TemporaryDirectory(dir=var / "locks") as folder,
+    ):
         if is_current():
             return
         built, draft = contents(), Path(folder) / DATABASE
         with duck.connect(Path(folder), draft) as db:
             build(db, control)
+            db.execute("checkpoint")  # Closing does this too, but keeps quiet about a full disk.
         check_lock()
         # A log left by a client that wrote to the old file would be replayed into the new one.
         log.unlink(missing_ok=True)
+        built += file_state(draft)
         draft.replace(database)
-        built_from.write_text(built + file_state())
+        built_from.write_text(built)
 
 
 @contextmanager

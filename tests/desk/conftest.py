@@ -5,6 +5,6 @@ from tests.desk.office import Office
 
 
 @pytest.fixture
-def office(shop, serve, stack, monkeypatch):
+def office(store, lazy_views, shop, serve, stack, monkeypatch):
     monkeypatch.setattr(http, "sleep", lambda _: None)
     return Office(shop, serve, stack)

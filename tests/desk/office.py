@@ -42,6 +42,9 @@ class Office:
         webhook = {"webhook": {"url": self.pager.url, "secret_env": "SHOP_SECRET"}}
         with (self.shop.root / "recon.toml").open("a") as config:
             print("[alerts]", toml(webhook | (alerts or {}), "\n"), sep="\n", file=config)
+        self.start()
+
+    def start(self):
         self.desk = Desk(
             self._stack.enter_context(Run.start(self.shop.workspace, "test", lambda: self.clock()))
         )

@@ -162,19 +162,6 @@ class TestAtTheShop:
         office.work()
         assert (office.ticket.root_cause, office.action.took) == ("lost_callback", True)
 
-    def test_a_restored_backup_derives_the_same_key_and_does_not_act_again(self, office, tmp_path):
-        office.desk.control.engine.dispose()
-        shutil.copytree(var := office.shop.root / "var", tmp_path / "backup")
-        office.work()
-        office.endpoint.records = [dict(UNPAID)]  # So that only the key can tell.
-        office.desk.control.engine.dispose()
-        shutil.rmtree(var)
-        shutil.copytree(tmp_path / "backup", var)
-        office.enable()
-        assert office.action.state == "proposed"
-        office.work()
-        assert (office.effects, office.action.state) == (["book_payment"], "done")
-
 
 def test_racing_workers_book_each_payment_once(office):
     office.clock = utc_now

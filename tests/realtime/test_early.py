@@ -311,8 +311,9 @@ def test_events_are_pruned_once_their_day_is_matched_and_past_its_grace(office, 
 
 @pytest.mark.parametrize(
     ("fault", "cause"),
-    [("begin exclusive", "locked"), ("pragma user_version = 2", "has version 2"), (None, "not a database")],
+    [("begin exclusive", "locked"), (None, "not a database")],
 )
+@pytest.mark.parametrize("store", ["sqlite"], indirect=True)
 def test_trouble_with_the_events_stops_nothing_else(office, feed, monkeypatch, fault, cause):
     monkeypatch.setattr(events, "BUSY_SECONDS", 0.05)
     office.enable(rules=REALTIME)

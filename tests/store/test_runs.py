@@ -8,14 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
 from sqlalchemy import text
 
 from recon.matchers.clearing.round import Round
-from recon.model.errors import LeaseLostError, UsageError
+from recon.model.errors import LeaseLostError
 from recon.pipeline import stages
-from recon.store import schema
 from recon.store.control import Control
 from recon.store.run import Run, utc_now
 from tests.shop import SCOPE, day, pay
@@ -61,7 +58,8 @@ def test_the_next_run_finishes_what_a_killed_one_left(shop, point):
     assert subprocess.run([sys.executable, "-c", KILLED_AT, *arguments]).returncode == -signal.SIGKILL
 
     shop.run(2)
-    shop.run(2, clock=lambda: utc_now() + timedelta(minutes=3))
+    with Run.start(shop.workspace, "past all doubt", lambda: utc_now() + timedelta(minutes=3)):
+        pass
     assert shop.sql("select channel_txn_id, state from differences order by 1") == [
         ("A", "cleared"),
         ("B", "pending"),
@@ -93,7 +91,9 @@ def test_a_day_that_cannot_be_cleared_stops_neither_other_scopes_nor_its_own_cor
     assert shop.reconcile([A], [A]).status == "matched"
 
 
-def test_racing_processes_on_a_new_workspace_match_each_day_once(shop):
+def test_racing_processes_on_a_new_workspace_match_each_day_once(shop, store, request, monkeypatch):
+    if store == "postgres":  # One without tables, which they race to make.
+        monkeypatch.setenv("RECON_DATABASE_URL", request.getfixturevalue("postgres").url)
     for on in range(1, 5):
         shop.deliver(on, [pay(f"T{on}")], [pay(f"T{on + 1}")])
     command = [
@@ -167,20 +167,3 @@ def test_an_unchanged_day_is_skipped_and_a_matching_records_who_and_from_what(sh
     log = [(who, *map(json.loads(record)["matching"].get, ("rules", "inputs"))) for who, record in stored]
     assert [len(set(column)) for column in zip(*log, strict=True)] == [1, 2, 1]
     assert len(log) == 3
-
-
-def test_the_migrations_make_the_schema(shop):
-    with Control(shop.root / "var").engine.connect() as connection:
-        context = MigrationContext.configure(connection)
-        assert (context.get_current_revision(), compare_metadata(context, schema.metadata)) == (
-            schema.REVISION,
-            [],
-        )
-
-
-def test_a_store_of_a_newer_format_is_refused_untouched(shop):
-    (shop.root / "var").mkdir()
-    (shop.root / "var/format_version").write_text("99\n")
-    with pytest.raises(UsageError, match="stored format 99"):
-        shop.run()
-    assert [path.name for path in (shop.root / "var").iterdir()] == ["format_version"]

@@ -19,7 +19,7 @@ from recon.formats.readers import proofs
 from recon.formats.readers.amounts import MAX_WHOLE_DIGITS
 from recon.model.digest import digest
 from recon.model.entry import CURRENCY, entries
-from recon.model.errors import IncompleteError
+from recon.model.errors import IncompleteError, writing_to
 from recon.model.money import EXPONENTS, to_major
 from recon.model.statement import Statement
 
@@ -89,7 +89,9 @@ def read(items: Iterable[Item], expected: Expected) -> Iterator[pl.DataFrame]:
         files: list[Path] = []
         while batch := list(islice(rows, BATCH_ROWS)):
             files.append(Path(folder, str(len(files))))
-            _frame(batch).write_parquet(files[-1], compression="lz4")
+            frame = _frame(batch)
+            with writing_to(folder):
+                frame.write_parquet(files[-1], compression="lz4")
         accounts = pl.Series([statement.account for statement in proof.statements])
         repeated = _repeated_keys(files) if files else pl.Series()
         for file in files:

@@ -186,6 +186,9 @@ def _create_desk() -> None:
         "beats", sa.Column("name", String, primary_key=True), sa.Column("at", Instant, nullable=False)
     )
     op.create_table(
+        "restores", sa.Column("id", Number, primary_key=True), sa.Column("record", String, nullable=False)
+    )
+    op.create_table(
         "audit",
         sa.Column("seq", Number, primary_key=True, autoincrement=False),
         sa.Column("at", String, nullable=False),
