@@ -65,6 +65,12 @@ def test_a_workspace_goes_to_postgresql_and_back_and_works_on(
     assert shop.open() == []
 
 
+def test_a_workspace_that_is_moved_keeps_its_days_and_its_views(store, shop):
+    days, outcomes = [shop.reconcile([A, B], [A])], shop.sql(OUTCOMES)
+    shop.root = shop.root.rename(shop.root.with_name("moved"))
+    assert (shop.sql(OUTCOMES), shop.run()) == (outcomes, days)
+
+
 def test_what_runs_publish_during_a_backup_is_not_half_in_it(store, shop, tmp_path, monkeypatch, lazy_views):
     shop.reconcile([A, B], [A])
     before, copy_rows = tables(shop.root), backup.copy_rows

@@ -126,6 +126,16 @@ def test_a_forgotten_or_wrong_url_never_starts_an_empty_store(on_postgres, postg
     assert postgres.sql("select 1 from pg_namespace where nspname = 'recon'") == []
 
 
+def test_a_login_needs_only_to_own_its_database_and_leaves_dagsters_tables_alone(
+    postgres, shop, monkeypatch, lazy_views
+):
+    postgres.sql(f"create user {postgres.name} password '{PASSWORD}'")
+    postgres.sql(f"alter database {postgres.name} owner to {postgres.name}")
+    postgres.sql("create table runs (id int); create table alembic_version as select 'z' as version_num")
+    monkeypatch.setenv(URL, postgres.url.replace("//recon:", f"//{postgres.name}:"))
+    assert shop.statuses() == ["waiting"]
+
+
 def test_a_store_whose_maker_died_just_after_its_commit_is_taken_up(control):
     (control.var / "store").rename(control.var / "store.new")
     assert Control(control.var).days() == []
