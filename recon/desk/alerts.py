@@ -5,6 +5,7 @@ from typing import Any
 
 from sqlalchemy import select, update
 
+from recon.desk import daily
 from recon.desk.desk import Desk
 from recon.model.digest import digest
 from recon.model.money import to_major
@@ -59,7 +60,7 @@ def _alert(group: list[Cause]) -> dict[str, Any]:
     lines += [f"and {len(group) - LISTED:,} more"] * (len(group) > LISTED)
     lines += [f"in all {to_major(amount, currency):,} {currency}" for currency, amount in amounts.items()]
     is_counted = first.type not in ("backlog", "daily_report")
-    return {
+    alert = {
         "id": digest([cause.key for cause in group]),
         "type": first.type,
         "merchant": first.merchant,
@@ -75,6 +76,10 @@ def _alert(group: list[Cause]) -> dict[str, Any]:
         "title": f"Recon, {first.merchant}: {subject}" + (f" ({len(group):,})" if is_counted else ""),
         "text": "\n".join(lines),
     }
+    if digest_ := group[-1].digest:
+        alert["title"] = f"Recon: {subject} for {group[-1].business_date or 'no business day'}"
+        alert |= {"text": daily.text(group[-1], digest_), "digest": digest_.model_dump(mode="json")}
+    return alert
 
 
 def _line(cause: Cause) -> str:

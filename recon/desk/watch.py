@@ -8,7 +8,7 @@ from functools import cache
 from sqlalchemy import String, case, cast, func, select
 
 from recon import formats
-from recon.desk import steps
+from recon.desk import daily, steps
 from recon.desk.desk import Desk
 from recon.model.action import Action
 from recon.model.day import Day, dates
@@ -17,7 +17,7 @@ from recon.model.errors import ReconError
 from recon.model.oversight import AlertType, Cause
 from recon.model.scope import Scope
 from recon.model.ticket import Ticket
-from recon.store import journal as journals
+from recon.store import beats
 from recon.store.journal import Journal, Reader
 from recon.store.schema import actions, days, tickets
 
@@ -75,6 +75,7 @@ def days_that_changed(desk: Desk, journal: Journal, scope: Scope, changed: Itera
 
 
 def look_around(desk: Desk) -> None:
+    last_cycle_at = beats.latest(desk.control).get("desk")
     with desk.change() as journal:
         _late_bills(desk, journal)
         _breaches(desk, journal)
@@ -83,7 +84,7 @@ def look_around(desk: Desk) -> None:
             steps.alert(
                 journal, "stuck_action", steps.ticket_of(journal, action), f"{action.id} {action.overdue_at}"
             )
-        _daily(desk, journal)
+        _daily(desk, journal, last_cycle_at)
 
 
 def ask_about_shortages(desk: Desk) -> list[str]:
@@ -147,9 +148,9 @@ def _breaches(desk: Desk, journal: Journal) -> None:
         steps.alert(journal, "sla_breach", ticket, f"{due_at} {level}", level)
 
 
-def _daily(desk: Desk, journal: Journal) -> None:
-    """Each merchant's backlog once a day, and the chain's head, so that a cut tail would show."""
-    today, at_work = journal.now.date(), Counter[str]()
+def _daily(desk: Desk, journal: Journal, last_cycle_at: datetime | None) -> None:
+    """Once a day: each merchant's backlog, and the digest, whose head of the chain shows a cut tail."""
+    now, at_work = journal.now, Counter[str]()
     counts = select(tickets.c.scope, func.count()).where(tickets.c.state.in_(("confirmed", "processing")))
     for key, count in journal.connection.execute(
         counts.where(tickets.c.due_at.is_not(None)).group_by(tickets.c.scope)
@@ -159,24 +160,16 @@ def _daily(desk: Desk, journal: Journal) -> None:
         if count > desk.run.workspace.alerts.backlog:
             journal.alert(
                 Cause(
-                    key=f"backlog {merchant} {today}",
+                    key=f"backlog {merchant} {now.date()}",
                     type="backlog",
                     merchant=merchant,
                     figures={"tickets": count},
                 )
             )
-    journal.flush()
-    entries, head = journals.head(journal.connection)
-    figures: dict[str, int | str] = {"tickets": at_work.total(), "audit_entries": entries, "audit_head": head}
-    journal.alert(
-        Cause(
-            key=f"daily_report {today}",
-            type="daily_report",
-            merchant="all",
-            business_date=today,
-            figures=figures,
-        )
-    )
+    if journal.not_yet_raised([daily.key_at(now)]) and daily.is_due(desk.scopes.values(), now, last_cycle_at):
+        due = {key: day if s.has(day := last_due(s, now)) else None for key, s in desk.scopes.items()}
+        late = [(scope.key, day) for scope, day in overdue_days(desk, journal)]
+        journal.alert(daily.report(journal, due, late, at_work.total()))
 
 
 def _days_done(reader: Reader, scope_keys: list[str]) -> defaultdict[str, str]:

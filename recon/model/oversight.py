@@ -69,6 +69,16 @@ class Release(Entity):
         return {self.merchant}
 
 
+class Digest(Record):
+    """What a daily report has beyond its figures."""
+
+    statuses: dict[str, int]
+    at_risk: dict[str, int]
+    """By currency."""
+    late: tuple[tuple[str, date], ...]
+    incomplete: tuple[tuple[str, date], ...]
+
+
 class Cause(Record):
     """One reason to alert. It has no free text, so no account number or customer's data can get in."""
 
@@ -82,3 +92,4 @@ class Cause(Record):
     amount: int | None = None
     level: int = 0
     figures: dict[str, int | str] = {}
+    digest: Digest | None = None

@@ -12,8 +12,8 @@ from recon.reports.wording import Wording
 def differences(_: Wording, findings: Findings) -> Iterator[Table]:
     header = (
         *(_("Scope"), _("Date"), _("Category"), _("Kind"), _("In question"), _("Bill amount")),
-        *(_("Local amount"), _("Order or subject"), _("Channel's id"), _("Local id"), _("Details")),
-        _("Difference id"),
+        *(_("Local amount"), _("Order or subject"), _("Channel's id"), _("Local id"), _("Difference id")),
+        _("Details"),
     )
     for state, title, note in (
         (
@@ -41,8 +41,8 @@ def _row(_: Wording, found: dict[str, Any]) -> Row:
         found["reference"],
         found["channel_txn_id"],
         found["local_id"],
-        "; ".join(_details(_, found, currency)),
         found["difference_id"],
+        "; ".join(_details(_, found, currency)),
     )
 
 

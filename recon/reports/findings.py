@@ -44,6 +44,7 @@ class Line:
     """The one that the figures are of. Without one, there are no figures."""
     latest_version: int = 0
     closing_id: str | None = None
+    is_reissued: bool = False
     sources: tuple[Source, ...] = ()
     bill_rows: int = 0
     bill_amount: int = 0
@@ -87,14 +88,14 @@ class Findings:
         unread: list[tuple[Day, Line]] = []
         for scope in scopes:
             history = control.days([scope.key], last=last)
-            days = {d.business_date: d.as_reported() for d in history if d.business_date >= first}
+            days = {day.business_date: day for day in history if day.business_date >= first}
             wanted = {*scope.dates(first, last), *(on for on, day in days.items() if day.result)}
             if not wanted:
                 continue
             lines = [_line(scope, on, days.get(on)) for on in sorted(wanted)]
             self.accounts.append(_account(scope, lines, history, first, last))
             for line in lines:
-                day = days.get(line.business_date)
+                day = days[line.business_date].as_reported() if line.version is not None else None
                 if day and day.result and (day.result.cases or day.result.rulings):
                     unread.append((day, line))
             if len(unread) >= DAYS_AT_ONCE:
@@ -142,11 +143,13 @@ def _is_provisional(day: Day) -> bool:
     )
 
 
-def _line(scope: Scope, on: date, day: Day | None) -> Line:
-    if not day:
+def _line(scope: Scope, on: date, stored: Day | None) -> Line:
+    if not stored:
         return Line(scope, on, "not_run")
+    day = stored.as_reported()
     sources = tuple(_source(side, day.snapshots[side]) for side in scope.sides if side in day.snapshots)
     line = Line(scope, on, day.shown_status, _is_provisional(day), day.reason, sources=sources)
+    line.is_reissued = stored.is_closed and bool(stored.reissues)
     line.latest_version, line.closing_id = day.version, day.closed.closing_id if day.closed else None
     if day.result:
         matching, figures = day.result.matching, day.result.figures

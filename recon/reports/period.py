@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Literal
 from zoneinfo import ZoneInfo
 
+from recon.model.closing import Closing
 from recon.model.errors import UsageError
 from recon.model.scope import Scope
 from recon.reports import html_file, period_tables, xlsx_file
@@ -16,6 +17,7 @@ from recon.reports.findings import Findings, Line
 from recon.reports.tables import Badge, Document
 from recon.reports.wording import Wording
 from recon.store.control import Control
+from recon.store.journal import Reader
 from recon.words import Language
 
 Sort = Literal["xlsx", "html"]
@@ -39,8 +41,12 @@ def write(
         if not (accounts := findings.accounts):
             raise UsageError(f"none of these scopes has a day from {first} to {last}; see its start and end")
         lines = [line for account in accounts for line in account.lines]
+        with control.engine.connect() as connection:
+            named = {line.closing_id for line in lines if line.closing_id}
+            closings = {closing.id: closing for closing in Reader(connection).among(Closing, "id", named)}
         tables = (
             *period_tables.summaries(_, accounts),
+            *([period_tables.sign_offs(_, accounts, closings)] if closings else []),
             period_tables.categories(_, findings),
             period_tables.days(_, accounts),
             period_tables.kinds(_, accounts),
@@ -110,5 +116,9 @@ def _notices(_: Wording, lines: Sequence[Line]) -> Iterator[Badge]:
             "Some days have pending differences, or are being cleared. Totals over them are provisional."
         )
         yield Badge(text, "warning")
-    if not any(line.is_provisional or line.confirmed or line.pending for line in lines):
+    if any(line.is_reissued for line in lines):
+        yield Badge(
+            _("A closed day's bill has been reissued. The figures are those that were signed."), "bad"
+        )
+    elif not any(line.is_provisional or line.confirmed or line.pending for line in lines):
         yield Badge(_("Every day is reconciled, and none of its differences is open."), "good")

@@ -1,14 +1,17 @@
 """The tables of a period's report, but for its differences."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+from zoneinfo import ZoneInfo
 
+from recon.model.closing import Closing
 from recon.model.day import Proof
 from recon.model.kinds import KINDS, SIDES, STATUSES
 from recon.model.money import to_major
 from recon.model.platform import is_shared
 from recon.reports.findings import Account, Findings, Line
-from recon.reports.tables import Cell, Row, Table
+from recon.reports.tables import Badge, Cell, Row, Table
 from recon.reports.wording import Wording
 
 STATES = ("confirmed", "pending", "cleared")
@@ -149,6 +152,8 @@ def completeness(_: Wording, accounts: Sequence[Account]) -> Table:
         version = line.latest_version or None
         if not line.sources or (line.reason and not any(source.reason for source in line.sources)):
             yield *day, version, None, _.badge(line.status, "day"), None, None, _.words.sentence(line.reason)
+        if line.is_reissued:
+            yield *day, None, None, Badge(_.name("reissued_bill"), "bad"), None, None, None
         for source in line.sources:
             reason = _.words.sentence(source.reason)
             # The cause may quote the whole file's totals, or another merchant's row.
@@ -172,6 +177,28 @@ def completeness(_: Wording, accounts: Sequence[Account]) -> Table:
     note = _("A source is complete when every proof that it offers holds: its totals, digests and pages.")
     rows = (row for account in accounts for line in account.lines for row in rows_of(line))
     return Table(_("Completeness"), header, rows, note=note, folded=1)
+
+
+def sign_offs(_: Wording, accounts: Sequence[Account], closings: Mapping[str, Closing]) -> Table:
+    def rows() -> Iterator[Row]:
+        for account in accounts:
+            zone = ZoneInfo(account.scope.timezone)
+            for closing_id, own in groupby(account.lines, lambda line: line.closing_id):
+                if closing_id:
+                    closing, dates = closings[closing_id], [line.business_date for line in own]
+                    at = closing.approved_at and closing.approved_at.astimezone(zone)
+                    yield account.scope.key, dates[0], dates[-1], *closing.signers, at, closing.id
+
+    header = (
+        _("Scope"),
+        _("From"),
+        _("To"),
+        _("Requested by"),
+        _("Approved by"),
+        _("Approved at"),
+        _("Close"),
+    )
+    return Table(_("Sign-offs"), header, rows())
 
 
 def scopes(_: Wording, accounts: Sequence[Account]) -> Table:

@@ -1,8 +1,8 @@
 """What Recon says to people, in their language."""
 
 from dataclasses import dataclass
-from functools import cache
-from gettext import GNUTranslations, NullTranslations
+from functools import cache, cached_property
+from gettext import GNUTranslations
 from importlib.resources import files
 from io import BytesIO
 from typing import Literal, get_args
@@ -14,15 +14,17 @@ from babel.messages.pofile import read_po
 
 from recon.model.money import to_major
 from recon.words.names import LABELS, MEANINGS
+from recon.words.sentences import Sentences
 
 Language = Literal["en", "zh"]
 LANGUAGES: tuple[Language, ...] = get_args(Language)
+SENTENCES = "sentences.po"
 
 
 @dataclass(frozen=True)
 class Words:
     language: Language
-    translations: NullTranslations
+    translations: GNUTranslations
 
     def gettext(self, text: str) -> str:
         return self.translations.gettext(text)
@@ -40,28 +42,35 @@ class Words:
 
     def sentence(self, text: str | None) -> str:
         """One of the engine's messages, which are written in English."""
-        return text or ""
+        return self._sentences.translate(text or "")
+
+    @cached_property
+    def _sentences(self) -> Sentences:
+        messages = catalogs(self.language).get(SENTENCES, ())
+        return Sentences({str(each.id): str(each.string) for each in messages if each.id}, self.name)
 
 
 @cache
 def of(language: Language) -> Words:
-    if language == "en":
-        return Words(language, NullTranslations())
-    compiled = BytesIO()
-    write_mo(compiled, catalog(language))
+    merged, compiled = Catalog(language, fuzzy=False), BytesIO()
+    for name, catalog in catalogs(language).items():
+        for message in catalog if name != SENTENCES else ():
+            if message.id:
+                merged[message.id] = message
+    write_mo(compiled, merged)
     compiled.seek(0)
     return Words(language, GNUTranslations(compiled))
 
 
-def catalog(language: Language) -> Catalog:
-    """All of a language's .po files as one. They are read as they are, so nothing has to be built."""
-    merged = Catalog(language, fuzzy=False)
-    for path in sorted(files(__name__).joinpath(language).iterdir(), key=lambda path: path.name):
-        if path.name.endswith(".po"):
-            for message in read_po(BytesIO(path.read_bytes()), language, abort_invalid=True):
-                if message.id:
-                    merged[message.id] = message
-    return merged
+@cache
+def catalogs(language: Language) -> dict[str, Catalog]:
+    """A language's .po files by name. They are read as they are, so nothing has to be built."""
+    paths = () if language == "en" else files(__name__).joinpath(language).iterdir()
+    return {
+        path.name: read_po(BytesIO(path.read_bytes()), language, abort_invalid=True)
+        for path in sorted(paths, key=lambda path: path.name)
+        if path.name.endswith(".po")
+    }
 
 
 @cache

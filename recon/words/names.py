@@ -40,6 +40,7 @@ LABELS: dict[str, dict[str, str]] = {
         "missing_deposit": "Payout not received",
         "unexpected_deposit": "Unexpected deposit",
         "flood": "Flood",
+        "reissued_bill": "Bill reissued after the close",
     },
     "kind": {
         "payment": "Payment",
@@ -227,4 +228,5 @@ MEANINGS: dict[str, str] = {
     "missing_deposit": "The channel has paid out, and the bank shows no deposit.",
     "unexpected_deposit": "The bank shows a credit from the channel that is no payout's.",
     "flood": "One day has so many differences that they probably share a cause.",
+    "reissued_bill": "The bill of a closed day now says something other than what was signed.",
 }

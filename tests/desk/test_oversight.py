@@ -68,7 +68,6 @@ class TestAlerts:
             for a in office.alerts(t)
         }
         assert sorted(json.loads(seen.body)["type"] for seen in office.pager.requests) == [
-            "daily_report",
             "difference",
             "difference",
             "shortage",
@@ -82,8 +81,8 @@ class TestAlerts:
     def test_an_alert_waits_in_the_outbox_until_it_is_taken(self, office):
         office.deliver([PAID], [])
         office.pager.misbehave(500)
-        assert [office.work(seconds=10).delivered for _ in range(4)] == [0, 0, 2, 0]
-        first, again, _ = office.pager.requests
+        assert [office.work(seconds=10).delivered for _ in range(4)] == [0, 0, 1, 0]
+        first, again = office.pager.requests
         assert (first.body, first.headers["webhook-id"]) == (again.body, again.headers["webhook-id"])
 
     def test_an_alert_has_no_account_order_or_cell(self, office):

@@ -105,7 +105,7 @@ def test_days_before_live_from_have_tickets_and_nothing_else(office):
     office.reconcile([PAID], [UNPAID, pay("GHOST")])
     worked = office.work(hours=1)
     assert [(t.state, t.due_at) for t in office.tickets()] == [("confirmed", None)] * 2
-    assert (office.effects, office.held(), [a["type"] for a in worked.alerts]) == ([], 0, ["daily_report"])
+    assert (office.effects, office.held(), worked.alerts) == ([], 0, [])
 
 
 def test_the_views_have_tickets_actions_and_their_figures(office):
