@@ -7,7 +7,7 @@ import shutil
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
-from datetime import timedelta
+from datetime import date, timedelta
 from pathlib import Path
 
 from benchmarks.day import DAY, Bench
@@ -38,20 +38,19 @@ def measure(inputs: Path, rows: int) -> Bench:
     with tempfile.TemporaryDirectory(dir=inputs.parent) as folder:
         bench = Bench(root := Path(folder), rows)
         (root / "recon.toml").write_text(_CONFIG)
-        for side in ("bill", "local"):
-            (root / "inbox" / side).mkdir(parents=True)
-            (root / "inbox" / side / f"{DAY}.csv").hardlink_to(inputs / f"{side}.csv")
+        _deliver(root, DAY, bill=inputs / "bill.csv", local=inputs / "local.csv")
         bench.run("recon run", root, facts["day"])
         raw = root / "var" / "lake" / "raw"
         shutil.rmtree(raw)  # Never read again, and half of the workspace.
         bench.run("again, unchanged", root, facts["day"])
+        _deliver(root, DAY)
         bench.run("with --rematch", root, facts["day"], "--rematch")
-        for side in ("bill", "local"):
-            (root / "inbox" / side / f"{NEXT_DAY}.csv").hardlink_to(inputs / f"next_{side}.csv")
+        _deliver(root, NEXT_DAY, bill=inputs / "next_bill.csv", local=inputs / "next_local.csv")
         bench.run("the next day, a tenth the size", root, facts["next_day"], day=NEXT_DAY)
         shutil.rmtree(raw)
         with (inputs / "bill.csv").open("ab") as bill:  # In place, to spare the disk.
             bill.write((inputs / "unbilled.csv").read_bytes().partition(b"\n")[2])
+        _deliver(root, DAY, bill=inputs / "bill.csv")
         bench.run("a reissued bill", root, facts["reissued"])
     return bench
 
@@ -65,6 +64,15 @@ def report(tenth: Bench, whole: Bench) -> None:
         [(unit, small_peak)] = tenth.results[name]
         figures = f"{unit:.1f} | {small_peak / 1e9:.2f} | {seconds:.1f} | {peak / 1e9:.2f}"
         print(f"| {name} | {figures} | {seconds / unit:.1f} |")
+
+
+def _deliver(root: Path, day: date, **files: Path) -> None:
+    """Only these: the inbox is read into the page cache before each run, and would push the indexes out."""
+    shutil.rmtree(root / "inbox", ignore_errors=True)
+    for side in ("bill", "local"):
+        (root / "inbox" / side).mkdir(parents=True)
+    for side, path in files.items():
+        (root / "inbox" / side / f"{day}.csv").hardlink_to(path)
 
 
 def _is_written(inputs: Path) -> bool:

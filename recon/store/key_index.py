@@ -91,7 +91,8 @@ class IndexWriter:
     def finish(self) -> None:
         for key, draft in self._drafts.items():
             with draft.open("ab") as file:
-                for bucket in buckets(self._rows):
+                # Each bucket costs a pass over the draft, and nothing else is held, so they are larger.
+                for bucket in buckets(self._rows // 4):
                     file.write(self._ordered(draft, bucket).data)
             self._lake.place(draft, _path(self._folder, key))
 
