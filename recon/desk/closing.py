@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from datetime import date
 from functools import partial
+from itertools import groupby
 from typing import Literal
 from uuid import uuid4
 
@@ -17,6 +18,7 @@ from recon.model.day import Closed, Day
 from recon.model.digest import digest
 from recon.model.errors import NotAllowedError, UsageError
 from recon.model.oversight import User
+from recon.store import closed_days
 from recon.store.journal import Journal, Reader
 from recon.store.schema import audit, closings
 
@@ -66,7 +68,7 @@ def request_reopening(desk: Desk, user: User, scope_keys: Collection[str], first
     desk = Desk(desk.run, user)
     keys = [desk.scope(key).key for key in scope_keys or desk.scopes]
     with desk.decide(user, "operator", why) as journal:
-        if not (days := _closed_days(desk, keys, first)):
+        if not (days := _closed_from(desk, keys, first)):
             raise NotAllowedError(f"these scopes have no closed day from {first} on")
         dates, scopes = [day.business_date for day in days], sorted({day.scope for day in days})
         reopening = _new(desk, user, why, "reopening", scopes, min(dates), max(dates), len(days))
@@ -219,7 +221,7 @@ def _lapse_of_signer(journal: Journal, closing: Closing) -> str | None:
 
 
 def _close(desk: Desk, journal: Journal, closing: Closing, draft: Draft) -> str | None:
-    """Returns why it cannot be done. The new generations turn away any clearing that is under way."""
+    """Returns why it cannot be done."""
     found = standing(desk, closing.scopes, closing.first_date, closing.last_date)
     if {blocker.code for blocker in found.blockers} == {"being_cleared"}:
         raise NotAllowedError(f"{describe(found.blockers[0])}, and approve {closing.id} then")
@@ -230,7 +232,7 @@ def _close(desk: Desk, journal: Journal, closing: Closing, draft: Draft) -> str 
     for key in closing.scopes:
         signed = {day.business_date: day.closed for day in draft.days(key)}
         own = [on for on, closed in signed.items() if closed.closing_id == closing.id]
-        desk.run.amend_days(journal.connection, key, own, partial(_closed, signed))
+        closed_days.amend(journal.connection, key, own, partial(_closed, signed))
     return None
 
 
@@ -239,12 +241,11 @@ def _closed(signed: dict[date, Closed], day: Day) -> Day:
 
 
 def _reopen(desk: Desk, journal: Journal, reopening: Closing, why: str) -> str | None:
-    days = _closed_days(desk, reopening.scopes, reopening.first_date)
+    days = _closed_from(desk, reopening.scopes, reopening.first_date)
     if _digest_of(days) != reopening.digest:
         return f"the closed days or their bills have changed since {reopening.signers[0]} signed it"
-    for key in reopening.scopes:
-        own = [day.business_date for day in days if day.scope == key]
-        desk.run.amend_days(journal.connection, key, own, _reopened)
+    for key, own in groupby(days, lambda day: day.scope):
+        closed_days.amend(journal.connection, key, [day.business_date for day in own], _reopened)
     # One merchant's days may be part of a close of many, which has to say so whoever signs.
     signer, journal.user = journal.user, None
     for closing in journal.among(Closing, "id", reopening.reopens):
@@ -261,7 +262,7 @@ def _reopened(day: Day) -> Day:
     return day.but(closed=None, snapshots=snapshots, status="waiting", reason=_REOPENED)
 
 
-def _closed_days(desk: Desk, keys: Collection[str], first: date) -> list[Day]:
+def _closed_from(desk: Desk, keys: Collection[str], first: date) -> list[Day]:
     return [day for key in sorted(set(keys)) for day in desk.control.days([key], first) if day.closed]
 
 

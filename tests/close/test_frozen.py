@@ -7,9 +7,9 @@ from itertools import pairwise
 import pytest
 
 from recon.desk import decisions
-from recon.reports import bundle, bundle_check
+from recon.reports import bundle, bundle_check, period
 from recon.store import view_builder
-from tests.shop import pay
+from tests.shop import day, noon, pay
 
 SEEDS = range(int(os.environ.get("RECON_SEEDS", "1")))
 RULES = "write_off_limit = 100\n"
@@ -103,17 +103,26 @@ def figures(books, closed, target):
     return reported, books.proof(first, last), books.statement(first, last), target.read_bytes()
 
 
+def report(books, target):
+    period.write(
+        books.desk.control, list(books.desk.scopes.values()), day(1), day(2), target, "html", "en", noon(9)
+    )
+    return target.read_text()
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_no_later_event_changes_a_closed_figure(books, seed, tmp_path):
     books.configure(rules=RULES)
     world, signed, target = World(books, seed), {}, tmp_path / "bundle.zip"
     books.run(1, 2, 3, 4, 5)
+    reports = []
     events = world.random.sample(World.EVENTS, len(World.EVENTS))
     for (first, last), later in (((1, 2), events[:5]), ((3, 3), events[5:])):
         books.shop.deliver(last, world.rows["bill", last], world.rows["local", last])
         books.run(last)
         closed, world.closed = books.close(first, last), last
         signed[closed] = figures(books, closed, target)
+        reports.append(report(books, tmp_path / "report.html"))
         for event in later:
             event(world)
             assert {each: figures(books, each, target) for each in signed} == signed, event.__name__
@@ -125,6 +134,7 @@ def test_no_later_event_changes_a_closed_figure(books, seed, tmp_path):
             assert min(min(p.new_rows, p.new_amount, p.cleared_rows, p.cleared_amount) for p in proof) >= 0
             balances = [books.statement(n, n).accounts[0] for n in range(1, 6)]
             assert all(a.closing == b.opening for a, b in pairwise(balances))
+    assert reports == [report(books, tmp_path / "report.html")] * 2
     with view_builder.over(books.desk.run.lake, tmp_path, days) as db:
         still_open = db.execute(
             "select count(*), coalesce(sum(amount), 0) from differences where state <> 'cleared'"

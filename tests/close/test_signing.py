@@ -5,6 +5,7 @@ import pytest
 from recon.capture import share
 from recon.desk import audit, closing, decisions, tickets, users
 from recon.model.errors import NotAllowedError, UsageError
+from recon.reports import bundle, bundle_check
 from tests.close.books import Books
 from tests.desk.office import PAID, UNPAID, Office
 from tests.shop import SCOPE, day, pay, wechat_bill
@@ -83,7 +84,7 @@ def test_a_bill_that_arrives_during_the_second_signature_is_a_reissue(books, mon
     assert books.day().matching == books.day().closed.result.matching
 
 
-def test_a_reissued_bill_has_one_ticket_and_takes_effect_only_after_a_reopening(books):
+def test_a_reissued_bill_has_one_ticket_and_takes_effect_only_after_a_reopening(store, books, tmp_path):
     books.configure(bill_format="wechat_trade")
     books.deliver(1, [A, B], [A, B])
     books.deliver(2, [], [])
@@ -119,7 +120,8 @@ def test_a_reissued_bill_has_one_ticket_and_takes_effect_only_after_a_reopening(
         "missing_channel": "confirmed",
     }
     assert books.statement(1, 2).accounts[0].closing == 1000
-    assert books.close(1, 2).days == 2
+    bundle.write(books.desk, books.close(1, 2).id, tmp_path / "bundle.zip")
+    assert bundle_check.verify(tmp_path / "bundle.zip").findings == []
 
 
 def test_a_shared_bill_is_reissued_only_for_those_whose_rows_it_changes(shop, stack):
