@@ -42,6 +42,7 @@ KEYS: dict[Side, tuple[Key, ...]] = {
 MEETS: dict[Key, Key] = {key: key for key in KEYS["local"]} | {"alias_id": "channel_txn_id"}
 ROW_MASK = np.uint64(MAX_ROWS - 1)
 NO_KEY = 0
+NO_ROW = -1
 # Memory holds about this many rows of a bucket or stretch, and the processor's cache a piece.
 BUCKET_ROWS = 1 << 24
 PIECE_ROWS = 1 << 16
@@ -140,19 +141,32 @@ class KeyIndex:
         return _within(self._file(key)[self._size :], bucket)
 
     def repeated(self, key: Key) -> Iterator[Rows]:
-        """The rows whose leading bits are in the index more than once."""
+        """The rows whose hash is in the index more than once."""
         for bucket in buckets(self._size):
             ordered, firsts = self.ordered(key, bucket), [np.empty(0, np.intp)]
             for piece in pieces(len(ordered) - 1):
                 following = ordered[piece.start + 1 : piece.stop + 1]
                 firsts.append(np.flatnonzero(ordered[piece] ^ following <= ROW_MASK) + piece.start)
             positions = np.concatenate(firsts)
-            yield row_numbers(ordered[np.append(positions, positions + 1)])
+            # Among 100 million rows, one in 700 shares its leading bits with a stranger.
+            rows = row_numbers(distinct(np.sort(ordered[np.append(positions, positions + 1)])))
+            hashes = self.hashes_at(key, rows)
+            alike = np.sort(hashes)
+            yield rows[among(hashes, alike[1:][alike[1:] == alike[:-1]])]
 
     def find(self, key: Key, wanted: Hashes) -> Rows:
         """The rows whose hash is among `wanted`, which is sorted."""
         rows = self._rows_beginning(key, wanted)
         return rows[among(self.hashes_at(key, rows), wanted)] if len(rows) else rows
+
+    def holders(self, key: Key, hashes: Hashes) -> Rows:
+        """For each hash a row that has it, or NO_ROW."""
+        rows = self.find(key, np.sort(hashes))
+        found = self.hashes_at(key, rows)
+        order = found.argsort()
+        holders = np.append(rows[order], np.int32(NO_ROW))[found[order].searchsorted(hashes)]
+        holders[~among(hashes, found[order])] = NO_ROW
+        return holders
 
     def _rows_beginning(self, key: Key, wanted: Hashes) -> Rows:
         prefixes = distinct(wanted & ~ROW_MASK)

@@ -167,6 +167,7 @@ def test_results_do_not_depend_on_the_hashes_being_good(shop, monkeypatch):
     shop.reconcile(rows[:21], rows[:20], on=1)
     shop.reconcile(rows[21:39], rows[20:], on=2)
     assert shop.open("category, channel_txn_id") == [("missing_channel", "T39")]
+    assert shop.sql("select count(*) from store.standing_twins") == [(38,)]
 
 
 def test_an_id_whose_hash_has_no_leading_bits_finds_its_partner(shop, monkeypatch):

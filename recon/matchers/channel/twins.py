@@ -25,6 +25,7 @@ from recon.store import parquet
 from recon.store.key_index import (
     MEETS,
     NO_KEY,
+    NO_ROW,
     Key,
     KeyIndex,
     Mask,
@@ -208,13 +209,17 @@ def _by_alias(by_id: Pairing, can_pair: Mask) -> Pairing:
 
 
 def _meet(bill: Half, local: Half, key: Key, bill_may: Mask, local_may: Mask) -> Pairing:
-    partner = np.full(bill.entries.rows, -1, np.int32)
+    partner = np.full(bill.entries.rows, NO_ROW, np.int32)
     for bucket in buckets(max(bill.entries.rows, local.entries.rows)):
         ours, theirs = bill.index.ordered(key, bucket), local.index.ordered(MEETS[key], bucket)
         for bill_rows, local_rows in meetings(ours, theirs):
             partner[bill_rows] = local_rows
-    met = Pairing(bill, local, partner, bill_may & (partner >= 0))
-    return met.where(met.partners(local_may) & met.share(key))
+    met = Pairing(bill, local, partner, bill_may & (partner != NO_ROW))
+    # A row meets the first with its leading bits, which in a large day is often a stranger.
+    if len(strays := np.flatnonzero(met.paired & ~met.share(key)).astype(np.int32)):
+        partner[strays] = local.index.holders(MEETS[key], bill.index.hashes_at(key, strays))
+        met.paired[strays] = partner[strays] != NO_ROW
+    return met.where(met.partners(local_may))
 
 
 def _either_lacks(ours: Values, theirs: Values) -> Mask:
