@@ -14,6 +14,8 @@ pytest_plugins = ["tests.servers"]
 
 # Before any fixture of a wider scope can open a store.
 os.environ.pop("RECON_DATABASE_URL", None)
+# Or a command that is called in this process would take over its logging.
+os.environ["RECON_LOG"] = "off"
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)

@@ -1,8 +1,8 @@
 """The `recon` command. Commands import the engine when they run, so that `--help` is instant."""
 
 import gc
+import os
 import sys
-import traceback
 from io import TextIOWrapper
 
 import click
@@ -25,6 +25,7 @@ from recon.cli.options import EXIT_FAILURE, EXIT_USAGE, workspace_option
 from recon.model.errors import ReconError, UsageError
 
 EXIT_INTERRUPTED = 130
+LONG_RUNNING = ("serve", "up", "worker")
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -32,6 +33,11 @@ EXIT_INTERRUPTED = 130
 @workspace_option
 def cli() -> None:
     """Reconcile each payment channel's bill with your own records, row by row."""
+    from recon.store import logs
+
+    if click.get_current_context().invoked_subcommand in LONG_RUNNING:
+        os.environ["RECON_LOG"] = os.environ.get("RECON_LOG") or "info"  # Its children inherit that.
+    logs.configure()
 
 
 for command in (
@@ -74,6 +80,6 @@ def main(arguments: list[str] | None = None) -> int:
     except (ReconError, OSError) as error:
         print(f"recon: {error}", file=sys.stderr)
         return EXIT_USAGE if isinstance(error, UsageError) else EXIT_FAILURE
-    except Exception:
-        traceback.print_exc()
+    except Exception as error:
+        sys.excepthook(type(error), error, error.__traceback__)  # A traceback, or a line of the log.
         return EXIT_FAILURE

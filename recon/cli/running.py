@@ -84,7 +84,11 @@ def _report(failures: Mapping[str, Exception]) -> int:
     from recon.cli.days import by_message, print_capped
     from recon.cli.output import note
 
-    messages = by_message((scope, str(failure)) for scope, failure in failures.items())
+    # The words of a fault come with its traceback, and not at all where stderr is a log.
+    messages = by_message(
+        (scope, str(failure) if isinstance(failure, ReconError | OSError) else type(failure).__name__)
+        for scope, failure in failures.items()
+    )
     print_capped([f"recon: {message}" for message in messages], note)
     for failure in failures.values():
         if not isinstance(failure, ReconError | OSError):

@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, select
 
 from recon.channels import ping
-from recon.desk import watch
+from recon.desk import daily, watch
 from recon.desk.desk import Desk
 from recon.desk.outbox import IS_WAITING
 from recon.model.errors import ReconError
@@ -71,7 +71,7 @@ def examine(desk: Desk) -> list[Check]:
             _of_days("stuck_stage", "left between two stages", stalls.abandoned(desk, db, stuck_since)),
             Check("stuck_run", _endless_runs(db, desk.now - settings.longest_run, stuck_since)),
             _of_days("stuck_checkpoint", "with pages that have stopped coming", halted),
-            Check("daily_report", _missing_report(db, desk.now, stuck_since)),
+            Check("daily_report", _missing_report(desk, db, stuck_since)),
         ]
     starts = {"desk": "run `recon up`, or `recon work` every minute"}
     if settings.daemon:
@@ -104,13 +104,19 @@ def _endless_runs(db: Connection, started_before: datetime, alive_since: datetim
     return f"still at work after longest_run: {named}" if named else None
 
 
-def _missing_report(db: Connection, now: datetime, stuck_since: datetime) -> str | None:
-    due = stuck_since.date() - timedelta(1)
-    keys = [f"daily_report {day}" for day in (due, stuck_since.date(), now.date())]
-    first_run_at = db.scalar(select(func.min(runs.c.started_at)))
-    is_owed = first_run_at and stalls.in_utc(first_run_at).date() <= due
-    if is_owed and not db.scalar(select(causes.c.key).where(causes.c.key.in_(keys), causes.c.is_told)):
-        return f"there has been no daily report for {due} or since"
+def _missing_report(desk: Desk, db: Connection, stuck_since: datetime) -> str | None:
+    """A desk that has never reported owes nothing for the time before its first deadline."""
+    told = select(causes.c.key).where(causes.c.is_told).limit(1)
+    if daily.is_due(desk.run.workspace.scopes.values(), stuck_since, None):
+        due_at, is_owed = stuck_since, select(runs.c.id).where(runs.c.started_at < stuck_since).limit(1)
+    else:
+        due_at = stuck_since - timedelta(1)
+        is_owed = told.where(
+            causes.c.key.between(daily.key_at(datetime.fromtimestamp(0, UTC)), daily.key_at(due_at))
+        )
+    keys = [daily.key_at(at) for at in (due_at, stuck_since, desk.now)]
+    if not db.scalar(told.where(causes.c.key.in_(keys))) and db.scalar(is_owed):
+        return f"there has been no daily report for {due_at.date()} or since"
     named = some_of(dict.fromkeys(_unreported(db, stuck_since)))
     return f"the daily report has not been delivered to {named}" if named else None
 

@@ -20,6 +20,7 @@ from recon.model.progress import Progress, silent
 from recon.model.scope import Scope
 from recon.model.source import SqlSource
 from recon.pipeline import alone
+from recon.pipeline.logged import logged
 from recon.store import entries
 from recon.store.run import Lease, Run
 
@@ -31,6 +32,7 @@ _LOST = "outside the merchant's dates"
 _CAPTURING = "its pages are being read; if that run has stopped, the next goes on from its last page"
 
 
+@logged
 def capture(run: Run, scope: Scope, business_date: date, progress: Progress = silent) -> Day:
     """Snapshot the day's sources and put them through the gate."""
     with run.lease(f"day {scope.key} {business_date}") as lease:
@@ -74,6 +76,7 @@ def _judge(run: Run, lease: Lease, feeds: list[Feed], day: Day, seen: dict[Side,
     return day if is_unchanged else run.change_day(lease, day, judged)
 
 
+@logged
 def match(run: Run, scope: Scope, business_date: date, *, again: bool = False) -> Day:
     """Match a complete day alone, and mark it for clearing. Any other day is left as it is."""
     with run.lease(f"day {scope.key} {business_date}") as lease:
@@ -131,6 +134,7 @@ def look_up(run: Run, scope: Scope, asked: Collection[date] = ()) -> set[date] |
     return covered
 
 
+@logged
 def clear(run: Run, scope: Scope, looked_up: Collection[date] | None = None) -> list[Day]:
     """Finish the scope's dirty days, whichever run left them. Returns every day that changed.
 

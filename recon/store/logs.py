@@ -9,7 +9,9 @@ import logging
 import os
 import sys
 import threading
+import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, date, datetime
 from pathlib import PurePath
 from traceback import walk_tb
@@ -17,6 +19,8 @@ from traceback import walk_tb
 from recon.model.errors import ReconError, UsageError
 
 LEVELS = {"info": logging.INFO, "warning": logging.WARNING, "error": logging.ERROR}
+
+Field = str | float | date | None
 
 _log = logging.getLogger("recon")
 _log.addHandler(logging.NullHandler())
@@ -39,11 +43,26 @@ def configure() -> None:
     sys.unraisablehook = lambda caught: event("crash", caught.exc_value)
 
 
-def event(name: str, error: BaseException | None = None, /, **fields: str | float | date | None) -> None:
+def event(name: str, error: BaseException | None = None, /, **fields: Field) -> None:
     """Fields are Recon's own names, ids and figures. A reason, a note or a message must never be one."""
     level = logging.INFO if not error else logging.WARNING if isinstance(error, ReconError) else logging.ERROR
     # Not as `exc_info`, whose message any other handler would print.
     _log.log(level, name, extra={"fields": {**fields, "errors": list(_chain(error))} if error else fields})
+
+
+@contextmanager
+def timed(name: str, /, **fields: Field) -> Iterator[list[dict[str, Field]]]:
+    """An event when the block ends, however it does: one for each set of further fields in the list."""
+    started, failure = time.monotonic(), None
+    each: list[dict[str, Field]] = [{}]
+    try:
+        yield each
+    except BaseException as error:
+        failure = error
+        raise
+    finally:
+        for more in each:
+            event(name, failure, **fields | more, seconds=round(time.monotonic() - started, 3))
 
 
 class _Lines(logging.Formatter):

@@ -4,6 +4,7 @@ A run holds a lock, which dies with its process, and beats a heart. A lease name
 carries a fencing number that every publish checks.
 """
 
+import os
 import shutil
 import time
 from collections import Counter
@@ -20,6 +21,7 @@ from sqlalchemy import Connection, insert, select, update
 
 from recon.model.day import Day, Figures, Snapshot
 from recon.model.errors import LeaseLostError, ReconError, writing_to
+from recon.store import logs
 from recon.store.backend import StoreError
 from recon.store.control import Control
 from recon.store.database import upsert
@@ -71,7 +73,8 @@ class Run:
     @contextmanager
     def start(cls, workspace: Workspace, started_by: str, clock: Clock = utc_now) -> Iterator["Run"]:
         run = cls(workspace, clock)
-        with writing_to(workspace.var), ExitStack() as stack:
+        logs.event("run started", run=run.id, started_by=started_by, pid=os.getpid())
+        with logs.timed("run ended", run=run.id), writing_to(workspace.var), ExitStack() as stack:
             run.scratch.mkdir(parents=True)
             stack.callback(shutil.rmtree, run.scratch, ignore_errors=True)
             renew_lock = stack.enter_context(run.control.backend.living(run.scratch))

@@ -108,10 +108,13 @@ def test_only_a_whole_cycle_is_the_desks_heartbeat(office, monkeypatch):
 
 
 def test_a_daily_report_is_missing_until_it_is_composed_and_the_latest_is_delivered(office):
-    assert "daily_report" not in problems(office)
-    assert "no daily report for 2026-12-02" in problems(office, days=1)["daily_report"]
+    assert "daily_report" not in problems(office, minutes=149)
+    assert "no daily report for 2026-12-02" in problems(office, minutes=2)["daily_report"]
+    office.work()
+    assert "daily_report" not in problems(office, hours=23)
+    assert "no daily report for 2026-12-03" in problems(office, days=1)["daily_report"]
     refuse(office.pager, "daily_report", 422)
-    office.work(hours=11)
+    office.work(hours=1)
     assert "daily_report" not in problems(office)
     undelivered = "the daily report has not been delivered to webhook"
     assert problems(office, minutes=31)["daily_report"] == undelivered
