@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from datetime import date, datetime
 from pathlib import Path
@@ -62,6 +62,17 @@ class Capture:
             if (feed.key, self.day) not in run.answers:
                 run.answers[feed.key, self.day] = self._ask(latest, previous, lease)
             return run.answers[feed.key, self.day]
+
+    def by_hand(self, file: Arrival) -> Snapshot:
+        """A person's file, which stands until the source delivers something new."""
+        run, feed = self.run, self.feed
+        with run.lease(f"source {feed.key} {self.day}") as lease:
+            latest = run.control.latest_snapshot(feed.key, self.day)
+            stamps = latest.stamps if latest else ()
+            with suppress(NotArrivedError, IncompleteError):
+                stamps = self._look().stamps
+            sighting = Sighting(stamps, lambda _: Delivery(stamps, (file,)))
+            return self._fetched(sighting, None, lease, self._is_partial(sighting, run.clock()))
 
     def _ask(self, latest: Snapshot | None, previous: Snapshot | None, lease: Lease | None) -> Snapshot:
         now = self.run.clock()

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from recon.model.oversight import User
 
 SHOWN_REASONS = 10
-MAX_RELEASE_HOURS = 24 * 31
 
 why_option = click.option("--why", "--reason", required=True, help="The reason, for the audit log.")
 
@@ -44,12 +43,14 @@ def deciding() -> Iterator[tuple["Desk", "User"]]:
     """For a decision, whose effect on the differences is worked out before the command ends."""
     from recon.cli.output import note
     from recon.desk import users
+    from recon.desk.desk import Desk
     from recon.pipeline.work import catch_up
 
     if not (token := os.environ.get("RECON_TOKEN")):
         raise NotAllowedError("set RECON_TOKEN to your token; `recon users add NAME --role R` makes one")
     with opened() as desk:
-        yield desk, users.authenticate(desk, token)
+        user = users.authenticate(desk, token)
+        yield Desk(desk.run, user), user
         for problem in catch_up(desk):
             note(problem)
 
@@ -119,12 +120,12 @@ def holds(*, merchant: str | None, as_json: bool) -> None:
     from recon.desk import holds as desk_holds
 
     with opened() as desk, desk.reading() as reader:
-        found = [each for each in desk_holds.holdings(desk, reader) if merchant in (None, each.merchant)]
+        found = desk_holds.holdings(desk, reader, [merchant] if merchant else None)
         waiting = desk_holds.waiting_releases(desk, reader)
     if not found:
         raise click.UsageError(f"there is no merchant {merchant}")
     if as_json:
-        print_json([asdict(each) | {"holds_all": each.holds_all, "amount": each.amount} for each in found])
+        print_json([each.summary() for each in found])
         return
     for each in found:
         held = "all" if each.holds_all else money(each.amount, each.currency) or "nothing"
@@ -142,7 +143,9 @@ def holds(*, merchant: str | None, as_json: bool) -> None:
 
 @holds.command("release")
 @click.argument("merchant")
-@click.option("--hours", type=click.IntRange(1, MAX_RELEASE_HOURS), required=True, help="When it expires.")
+@click.option(
+    "--hours", type=click.IntRange(1, 10**6), required=True, help="When it expires, within 31 days."
+)
 @why_option
 @options.json_option
 @options.workspace_option
@@ -181,18 +184,34 @@ def users() -> None:
 @users.command("add")
 @click.argument("name")
 @click.option("--role", type=click.Choice(ROLES), required=True)
+@click.option("--merchant", "merchants", multiple=True, help="They see only this one; may be repeated.")
 @click.option("--replace", is_flag=True, help="Give an existing user this role and a new token.")
 @options.json_option
 @options.workspace_option
-def add_user(*, name: str, role: Role, replace: bool, as_json: bool) -> None:
+def add_user(*, name: str, role: Role, merchants: tuple[str, ...], replace: bool, as_json: bool) -> None:
     """Add a user, and print their token, once."""
     from recon.cli.output import note, print_json
     from recon.desk import users as desk_users
 
     with opened() as desk:
-        token = desk_users.add(desk, options.started_by(), name, role, replace=replace)
+        token = desk_users.add(desk, options.started_by(), name, role, merchants, replace=replace)
     print_json({"token": token}) if as_json else print(token)
     note(f"{name} sets RECON_TOKEN to this. It is not stored, and cannot be shown again.")
+
+
+@users.command("password")
+@click.argument("name")
+@options.json_option
+@options.workspace_option
+def new_password(*, name: str, as_json: bool) -> None:
+    """Give a user a new password for the console, and print it, once."""
+    from recon.cli.output import note, print_json
+    from recon.desk import logins
+
+    with opened() as desk:
+        logins.set_password(desk, options.started_by(), name, password := logins.new_password())
+    print_json({"password": password}) if as_json else print(password)
+    note(f"{name} signs in with this, and can then change it. It cannot be shown again.")
 
 
 @users.command("list")
@@ -204,11 +223,12 @@ def list_users(*, as_json: bool) -> None:
     from recon.desk import users as desk_users
 
     with opened() as desk:
-        found = [(user.id, user.role) for user in desk_users.everyone(desk)]
+        found = [(user.id, user.role, user.merchants) for user in desk_users.everyone(desk)]
     if as_json:
-        print_json([{"name": name, "role": role} for name, role in found])
+        print_json([{"name": name, "role": role, "merchants": seen} for name, role, seen in found])
     else:
-        print_table(("name", "role"), found)
+        rows = [(name, role, ", ".join(seen or ["all"])) for name, role, seen in found]
+        print_table(("name", "role", "merchants"), rows)
 
 
 @users.command("remove")

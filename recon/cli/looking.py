@@ -55,21 +55,25 @@ def status(
 def trace(*, identifier: str, as_json: bool) -> int:
     """Follow an id to its files, lines and passes.
 
-    ID is an order, refund, transaction, local or difference id. Exits 1 if nothing has it.
+    ID is an order, refund, transaction, local, difference or ticket id. Exits 1 if nothing has it.
     """
-    from recon.cli.output import note, print_json
+    from recon.cli.output import note, print_json, progress_bars
     from recon.cli.story import print_story
-    from recon.pipeline import lookups
-    from recon.store import views
-    from recon.store.control import Control
+    from recon.desk.desk import Desk
+    from recon.pipeline import story
+    from recon.store.id_index import IdIndex
+    from recon.store.run import Run, utc_now
 
-    with views.connect(Control(options.open_workspace().var)) as db:
-        found = lookups.trace(db, identifier.strip())
+    desk = Desk(Run(options.open_workspace(), utc_now))
+    with progress_bars() as progress, progress("indexing ids", None):
+        IdIndex(desk.control).update()
+    found = story.trace(desk, identifier.strip())
     if as_json:
-        print_json(found)
+        tickets = [ticket.summary() for ticket in found.tickets]
+        print_json({"rows": found.rows, "differences": found.differences, "tickets": tickets})
     else:
-        print_story(found["rows"], found["differences"])
-    if any(found.values()):
+        print_story(found)
+    if found.rows or found.differences or found.tickets:
         return 0
     note(f"No matched day has the id {identifier!r}.")
     return 1

@@ -6,9 +6,8 @@ from dataclasses import asdict
 from datetime import datetime
 
 from recon.cli.output import money, note, print_json, print_table, say
-from recon.desk import approvals, audit, suggestions, tickets
+from recon.desk import approvals, dossier, queue, suggestions, tickets
 from recon.desk.desk import Desk
-from recon.desk.orders import Order, order_of
 from recon.model.action import UNFINISHED, Action
 from recon.model.decision import Decision
 from recon.model.kinds import SIDES
@@ -19,9 +18,7 @@ SHOWN_HELD_UP = 5
 
 def print_list(desk: Desk, listed: list[Ticket], limit: int | None, *, as_json: bool) -> None:
     with desk.reading() as reader:
-        actions = reader.among(Action, "ticket_id", [ticket.id for ticket in listed])
-        is_paused = approvals.is_paused(reader)
-    latest = {action.ticket_id: action for action in sorted(actions, key=lambda action: action.number)}
+        latest, is_paused = queue.latest_actions(reader, listed), approvals.is_paused(reader)
     if as_json:
         print_json(
             [t.summary() | {"action": latest[t.id].summary() if t.id in latest else None} for t in listed]
@@ -47,21 +44,11 @@ def print_list(desk: Desk, listed: list[Ticket], limit: int | None, *, as_json: 
 
 
 def print_ticket(desk: Desk, name: str, *, as_json: bool) -> None:
-    with desk.reading() as reader:
-        [ticket] = tickets.named(reader, [name])
-        actions = sorted(reader.find(Action, ticket_id=ticket.id), key=lambda action: action.number)
-        history = audit.history(reader, ticket)
-    choices = approvals.choices(desk, ticket) if ticket.is_open else ()
-    order = order_of(desk, ticket) if "refund" in choices else Order()
-    if order.has_given_back(ticket.evidence):
-        choices = ()
-    refunds = [refund for refund in order.own_refunds if refund.ticket_id != ticket.id]
-    versions = {past.evidence_version: past.evidence or past.flood for past in audit.replay(history)}
+    found = dossier.of(desk, name)
     if as_json:
-        page = {"evidence": list(versions.values()), "choices": choices, "history": history}
-        page["other_refunds"] = [refund.summary() for refund in refunds]
-        print_json(ticket.summary() | page | {"actions": [action.summary() for action in actions]})
+        print_json(found.summary())
         return
+    ticket, actions = found.ticket, found.actions
     say(f"{ticket.id}: {ticket.category} in {ticket.scope} on {ticket.business_date}, {ticket.state}", "bold")
     if ticket.closed_at:
         say(f"Root cause: {ticket.root_cause}. Settled by: {ticket.settled_by or 'nothing'}.")
@@ -81,20 +68,21 @@ def print_ticket(desk: Desk, name: str, *, as_json: bool) -> None:
             say(f"    {action.note}")
         if action.state == "stuck":
             say(f"    Next: {_next_step(action)}")
-    for refund in refunds:
+    for refund in found.other_refunds:
         say(
             f"Recon has refunded {refund.evidence.channel_txn_id} of this order already: {_line(refund)}",
             "bold",
         )
         if refund.awaits_proof and (ticket.category, ticket.amount) == ("duplicate_payment", refund.amount):
             say("    One surplus payment of the order closes by itself when a bill shows that refund.")
-    if order.has_given_back(ticket.evidence):
+    if found.is_given_back:
         say(f"The bills show this payment as refunded. Next: recon tickets refunded {ticket.id} --why …")
-    if choices and not any(action.state in UNFINISHED or action.awaits_proof for action in actions):
-        say(f"Possible actions: {', '.join(choices)}")
+    if found.choices and not found.live and not found.is_under_way:
+        say(f"Possible actions: {', '.join(found.choices)}")
     say()
     entries = [
-        (e["at"][:19].replace("T", " "), e["actor"], e["subject"], e["event"], e["why"]) for e in history
+        (e["at"][:19].replace("T", " "), e["actor"], e["subject"], e["event"], e["why"])
+        for e in found.history
     ]
     print_table(("time (UTC)", "who", "on", "what", "why"), entries, wrapped=("why",), spare=("on",))
 

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from datetime import date, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
@@ -13,10 +13,7 @@ from recon.cli.desk import deciding, opened, why_option
 from recon.model.kinds import SIDES, ActionName, Side, TicketState
 
 if TYPE_CHECKING:
-    from recon.desk.desk import Desk
-    from recon.model.action import Action
-    from recon.model.decision import Decision
-    from recon.model.ticket import Ticket
+    from recon.desk.moves import Move
 
 SHOWN_TICKETS = 50
 
@@ -45,10 +42,7 @@ def _command(
     return decorate
 
 
-def _cause(default: str) -> Callable[[options.Command], options.Command]:
-    return click.option("--cause", default=default, show_default=True, help="The root cause to record.")
-
-
+_cause = click.option("--cause", help="The root cause to record, if not the usual one.")
 _one = click.argument("name", metavar="TICKET")
 _many = click.argument("names", metavar="TICKET...", nargs=-1, required=True, callback=_names)
 
@@ -78,14 +72,14 @@ def list_tickets(
 ) -> None:
     """Show tickets, the most pressing first."""
     from recon.cli import ticket_pages
-    from recon.desk import tickets as found
+    from recon.desk import queue
     from recon.model.ticket import AT_WORK
 
-    days = options.date_range(only, first, last) or (date.min, date.max)
+    days = options.date_range(only, first, last) or (None, None)
     with opened() as desk, desk.reading() as reader:
-        keys = [scope.key for scope in desk.run.workspace.matching(scopes)] if scopes else []
-        wanted = found.Filter(keys, () if "all" in states else states or AT_WORK, categories, owner, *days)
-        listed = found.search(reader, wanted, None if as_json or only_ids else SHOWN_TICKETS + 1)
+        keys = desk.matching(scopes)
+        wanted = queue.Filter(keys, () if "all" in states else states or AT_WORK, categories, owner, *days)
+        listed = queue.page(reader, wanted, None if as_json or only_ids else SHOWN_TICKETS + 1).items
         if only_ids:
             print(*(ticket.id for ticket in listed), sep="\n")
         else:
@@ -115,44 +109,27 @@ def suggest(*, name: str, limit: int, as_json: bool) -> None:
 @click.option("--to", "owner", required=True, metavar="USER", help="A user, or '' for nobody.")
 def assign(*, names: list[str], owner: str, as_json: bool) -> None:
     """Give tickets an owner."""
-    from recon.desk import tickets as at_hand
-
-    with deciding() as (desk, user):
-        _report(
-            desk,
-            at_hand.assign(desk, user, names, owner or None),
-            as_json,
-            f"assigned to {owner or 'nobody'}",
-        )
+    _make("assign", names, as_json, f"assigned to {owner or 'nobody'}", owner=owner)
 
 
 @_command(None, _many)
 @click.option("--text", required=True)
 def comment(*, names: list[str], text: str, as_json: bool) -> None:
     """Add a comment."""
-    from recon.desk import tickets as at_hand
-
-    with deciding() as (desk, user):
-        _report(desk, at_hand.comment(desk, user, names, text), as_json, "comment added")
+    _make("comment", names, as_json, "comment added", why=text)
 
 
 @_command(None, _many, why_option)
 @click.option("--action", type=click.Choice(get_args(ActionName)), help="[default: Recon's proposal]")
 def request(*, names: list[str], action: ActionName | None, why: str, as_json: bool) -> None:
     """Ask for an action. Another person must approve it."""
-    from recon.desk import approvals
-
-    with deciding() as (desk, user):
-        _report(desk, approvals.request(desk, user, names, why, action), as_json)
+    _make("request", names, as_json, why=why, action=action)
 
 
-def _step(name: str, summary: str, outcome: str | None = None) -> None:
+def _step(name: "Move", summary: str, outcome: str | None = None) -> None:
     @_command(name, _many, why_option)
     def step(*, names: list[str], why: str, as_json: bool) -> None:
-        from recon.desk import approvals
-
-        with deciding() as (desk, user):
-            _report(desk, getattr(approvals, name)(desk, user, names, why), as_json, outcome)
+        _make(name, names, as_json, outcome, why=why)
 
     step.help = summary
 
@@ -167,32 +144,23 @@ _step(
 _step("undo", "Ask to take back a booking. Another person must approve.")
 
 
-@_command(None, _one, why_option, _cause("wrong_reference"))
+@_command(None, _one, why_option, _cause)
 @click.argument("partners", metavar="PARTNER...", nargs=-1, required=True)
-def pair(*, name: str, partners: Sequence[str], why: str, cause: str, as_json: bool) -> None:
+def pair(*, name: str, partners: Sequence[str], why: str, cause: str | None, as_json: bool) -> None:
     """Pair rows by hand. A PARTNER is a ticket, a row from `suggest`, or a row's own id."""
-    from recon.desk import decisions
-
-    with deciding() as (desk, user):
-        _report(desk, [decisions.pair(desk, user, name, partners, why, cause)], as_json)
+    _make("pair", [name], as_json, why=why, cause=cause, partners=partners)
 
 
-@_command("write-off", _many, why_option, _cause("written_off"))
-def write_off(*, names: list[str], why: str, cause: str, as_json: bool) -> None:
+@_command("write-off", _many, why_option, _cause)
+def write_off(*, names: list[str], why: str, cause: str | None, as_json: bool) -> None:
     """Accept the remainder of a pair, within write_off_limit."""
-    from recon.desk import decisions
-
-    with deciding() as (desk, user):
-        _report(desk, decisions.write_off(desk, user, names, why, cause), as_json)
+    _make("write_off", names, as_json, why=why, cause=cause)
 
 
-@_command(None, _one, why_option, _cause("refunded_elsewhere"))
-def refunded(*, name: str, why: str, cause: str, as_json: bool) -> None:
+@_command(None, _one, why_option, _cause)
+def refunded(*, name: str, why: str, cause: str | None, as_json: bool) -> None:
     """End a local_closed that the bills show as refunded outside Recon."""
-    from recon.desk import decisions
-
-    with deciding() as (desk, user):
-        _report(desk, [decisions.refunded(desk, user, name, why, cause)], as_json)
+    _make("refunded", [name], as_json, why=why, cause=cause)
 
 
 @_command("import", why_option)
@@ -201,53 +169,44 @@ def refunded(*, name: str, why: str, cause: str, as_json: bool) -> None:
 @click.option("--side", type=click.Choice(SIDES), required=True, help="The side that has these rows.")
 def import_items(*, file: Path, scope: str, side: Side, why: str, as_json: bool) -> None:
     """Take over an earlier system's open items, from a table."""
+    from recon.cli import ticket_pages
     from recon.pipeline.work import import_open_items
 
     with deciding() as (desk, user):
-        _report(desk, [import_open_items(desk, user, desk.scope(scope), side, file, why)], as_json)
+        decision = import_open_items(desk, user, desk.scope(scope), side, file, why)
+        ticket_pages.print_changed(desk, [decision], None, as_json=as_json)
 
 
 @_command(None, why_option)
 @click.argument("name", metavar="DECISION")
 def withdraw(*, name: str, why: str, as_json: bool) -> None:
     """Undo a person's decision, named by its id or by a ticket that it closed."""
-    from recon.desk import decisions
-
-    with deciding() as (desk, user):
-        _report(desk, [decisions.withdraw(desk, user, name, why)], as_json)
+    _make("withdraw", [name], as_json, why=why)
 
 
-@_command("false-alarm", _many, why_option, _cause("false_alarm"))
-def false_alarm(*, names: list[str], why: str, cause: str, as_json: bool) -> None:
+@_command("false-alarm", _many, why_option, _cause)
+def false_alarm(*, names: list[str], why: str, cause: str | None, as_json: bool) -> None:
     """End the work on tickets. Their differences and holds stay."""
-    from recon.desk import tickets as at_hand
-
-    with deciding() as (desk, user):
-        _report(desk, at_hand.dismiss(desk, user, names, why, cause), as_json)
+    _make("false_alarm", names, as_json, why=why, cause=cause)
 
 
 @_command(None, _many, why_option)
 def reopen(*, names: list[str], why: str, as_json: bool) -> None:
     """Take up a false alarm again."""
-    from recon.desk import tickets as at_hand
-
-    with deciding() as (desk, user):
-        _report(desk, at_hand.reopen(desk, user, names, why), as_json)
+    _make("reopen", names, as_json, why=why)
 
 
 @_command(None, _one, why_option)
 def split(*, name: str, why: str, as_json: bool) -> None:
     """Give each difference of a flood a ticket of its own."""
-    from recon.desk import tickets as at_hand
-
     outcome = "split; its differences now have tickets, in recon tickets list"
-    with deciding() as (desk, user):
-        _report(desk, [at_hand.split(desk, user, name, why)], as_json, outcome)
+    _make("split", [name], as_json, outcome, why=why)
 
 
-def _report(
-    desk: "Desk", changed: Sequence["Ticket | Action | Decision"], as_json: bool, outcome: str | None = None
-) -> None:
+def _make(move: "Move", names: list[str], as_json: bool, outcome: str | None = None, **details: Any) -> None:
     from recon.cli import ticket_pages
+    from recon.desk import moves
 
-    ticket_pages.print_changed(desk, changed, outcome, as_json=as_json)
+    with deciding() as (desk, user):
+        changed = moves.make(desk, user, move, names, moves.Details(**details))
+        ticket_pages.print_changed(desk, changed, outcome, as_json=as_json)

@@ -63,12 +63,17 @@ def undo(desk: Desk, user: User, names: Sequence[str], why: str) -> list[Action]
     with desk.decide(user, "operator", why) as journal:
         requested = []
         for case in cases.within(journal, ("done",)):
-            last = max((a for a in case.actions if a.state == "done"), key=lambda a: a.number, default=None)
-            if case.live or not last or last.name not in ("book_payment", "create_record"):
+            if case.live or not (last := booking_of(case.actions)):
                 raise NotAllowedError(f"{case.ticket.id} has no booking that can be undone now")
             action = case.drafted("reverse_record", journal).but(evidence=last.evidence, undoes=last.key)
             requested.append(case.signed(journal, action, user, why))
         return requested
+
+
+def booking_of(actions: Sequence[Action]) -> Action | None:
+    """A ticket's last action that was done, if it is one that can be undone."""
+    last = max((a for a in actions if a.state == "done"), key=lambda a: a.number, default=None)
+    return last if last and last.name in ("book_payment", "create_record") else None
 
 
 def reject(desk: Desk, user: User, names: Sequence[str], why: str) -> list[Action]:
@@ -101,6 +106,8 @@ def retry(desk: Desk, user: User, names: Sequence[str], why: str) -> list[Action
 def pause(desk: Desk, user: User, why: str, *, is_on: bool) -> None:
     """Any operator can stop all actions. Starting them again takes an approver."""
     with desk.decide(user, "operator" if is_on else "approver", why) as journal:
+        if not is_on and user.merchants is not None:
+            raise NotAllowedError("resuming is for all merchants, so it takes someone who sees them all")
         switch = journal.get(Switch, PAUSE) or Switch(id=PAUSE)
         journal.save(switch.but(is_on=is_on), "paused" if is_on else "resumed", why)
 

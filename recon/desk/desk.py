@@ -1,6 +1,7 @@
 """What every part of the desk works with: a run, its clock, and audited transactions."""
 
-from collections.abc import Iterator
+import fnmatch
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -9,7 +10,7 @@ from functools import cached_property
 from recon import channels
 from recon.channels.contract import Caller
 from recon.channels.payments import PaymentsApi
-from recon.model.errors import NotAllowedError, UsageError
+from recon.model.errors import NotAllowedError, NotFoundError
 from recon.model.kinds import Role
 from recon.model.oversight import RECON, User
 from recon.model.scope import Scope
@@ -42,8 +43,17 @@ class Desk:
 
     def scope(self, key: str) -> Scope:
         if key not in self.scopes:
-            raise UsageError(f"there is no scope {key}; there are {some_of(self.scopes)}")
+            raise NotFoundError(f"there is no scope {key}; there are {some_of(self.scopes)}")
         return self.scopes[key]
+
+    def matching(self, globs: Sequence[str]) -> list[str]:
+        """The keys of the scopes that these name. A merchant's name stands for all its scopes."""
+        found = []
+        for glob in globs:
+            found += fnmatch.filter(self.scopes, glob if "/" in glob else f"{glob}/*") or [
+                self.scope(glob).key
+            ]
+        return list(dict.fromkeys(found))
 
     @contextmanager
     def reading(self) -> Iterator[Reader]:

@@ -1,18 +1,23 @@
 """How much of a merchant's payout to hold back, and why."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from datetime import date, datetime
+from collections.abc import Collection, Iterator
+from dataclasses import asdict, dataclass, replace
+from datetime import date, datetime, timedelta
 from uuid import uuid4
+
+from sqlalchemy import select
 
 from recon.desk import floods, intake, watch
 from recon.desk.desk import Desk
 from recon.model.digest import digest
-from recon.model.errors import NotAllowedError, UsageError
+from recon.model.errors import NotAllowedError, NotFoundError, UsageError
 from recon.model.oversight import Hold, Release, User
-from recon.model.ticket import Ticket
+from recon.store import paging
 from recon.store.journal import Reader
-from recon.store.schema import releases
+from recon.store.paging import Page
+from recon.store.schema import releases, tickets
+
+LONGEST_RELEASE = timedelta(days=31)
 
 
 @dataclass(frozen=True)
@@ -46,26 +51,48 @@ class Holding:
         """None when all of the payout is held."""
         return None if self.holds_all else sum(r.amount or 0 for r in self.reasons if not r.released_until)
 
+    def summary(self) -> dict[str, object]:
+        return asdict(self) | {"holds_all": self.holds_all, "amount": self.amount}
 
-def holdings(desk: Desk, reader: Reader) -> list[Holding]:
+
+def holdings(desk: Desk, reader: Reader, merchants: Collection[str] | None = None) -> list[Holding]:
     """One for each merchant and currency, also where nothing is held."""
+    scopes = {key: s for key, s in desk.scopes.items() if merchants is None or s.merchant in merchants}
     standing = [r for r in reader.find(Release, releases.c.until > desk.now) if len(r.signers) > 1]
     released = {key: r.until for r in sorted(standing, key=lambda r: r.until) for key in r.reasons}
-    found = {(s.merchant, s.currency): Holding(s.merchant, s.currency, []) for s in desk.scopes.values()}
-    for reason in sorted(_reasons(desk, reader), key=lambda reason: (reason.business_date, reason.key)):
-        if scope := desk.scopes.get(reason.scope):
+    found = {(s.merchant, s.currency): Holding(s.merchant, s.currency, []) for s in scopes.values()}
+    for reason in sorted(
+        _reasons(desk, reader, scopes), key=lambda reason: (reason.business_date, reason.key)
+    ):
+        if scope := scopes.get(reason.scope):
             found[scope.merchant, scope.currency].reasons.append(
                 replace(reason, released_until=released.get(reason.key))
             )
     return list(found.values())
 
 
+def page(desk: Desk, merchants: Collection[str], limit: int, cursor: str | None) -> Page[Holding]:
+    """By merchant, of those that are named or of all."""
+    known = {scope.merchant for scope in desk.scopes.values()}
+    for merchant in set(merchants) - known:
+        raise NotFoundError(f"there is no merchant {merchant}")
+    after = paging.decode(cursor, str)[0] if cursor else ""
+    names = sorted(name for name in set(merchants) or known if name > after)
+    with desk.reading() as reader:
+        found = sorted(
+            holdings(desk, reader, set(names[:limit])), key=lambda each: (each.merchant, each.currency)
+        )
+    return Page(found, paging.encode(names[limit - 1]) if names[limit:] else None)
+
+
 def request_release(desk: Desk, user: User, merchant: str, until: datetime, why: str) -> Release:
     with desk.decide(user, "operator", why) as journal:
         if until <= journal.now:
             raise UsageError("a release must expire in the future")
-        keys = [reason.key for h in holdings(desk, journal) if h.merchant == merchant for reason in h.reasons]
-        if not keys:
+        if until > journal.now + LONGEST_RELEASE:
+            raise UsageError(f"a release lasts at most {LONGEST_RELEASE.days} days")
+        keys = [reason.key for holding in holdings(desk, journal, [merchant]) for reason in holding.reasons]
+        if not keys or not user.sees([merchant]):
             raise NotAllowedError(f"nothing of {merchant} is held")
         release = Release(
             id=f"H{uuid4().hex[:15]}", merchant=merchant, reasons=tuple(keys), until=until, signers=(user.id,)
@@ -127,17 +154,17 @@ def _changed(desk: Desk, reader: Reader) -> list[tuple[Holding, Hold]]:
     return changed
 
 
-def _reasons(desk: Desk, reader: Reader) -> Iterator[Reason]:
-    unsplit = [(ticket, flood) for ticket, flood in floods.open_floods(reader) if not ticket.is_split]
+def _reasons(desk: Desk, reader: Reader, scopes: Collection[str]) -> Iterator[Reason]:
+    # A flood holds a merchant's payout, though it may concern others whom the user does not see.
+    unsplit = [(t, flood) for t, flood in floods.open_floods(Reader(reader.connection)) if not t.is_split]
     # A flood's sums include the shortages that had tickets before it.
     counted = {(short.scope, ticket.business_date) for ticket, flood in unsplit for short in flood.shortages}
-    for ticket in reader.find(Ticket, is_shortage=True):
-        if (ticket.scope, ticket.business_date) in counted:
-            continue
-        cause, amount = (
-            ("pending shortage", ticket.amount) if ticket.is_pending else ("confirmed shortage", None)
-        )
-        yield Reason(cause, ticket.scope, ticket.business_date, ticket.id, amount, ticket.evidence_version)
+    columns = tickets.c["id", "scope", "business_date", "is_pending", "weight", "evidence_version"]
+    shortages = select(*columns).filter_by(is_shortage=True).where(tickets.c.scope.in_(scopes))
+    for id_, key, day, is_pending, shortage, version in reader.connection.execute(shortages):
+        if (key, day) not in counted:
+            cause = "pending shortage" if is_pending else "confirmed shortage"
+            yield Reason(cause, key, day, id_, shortage if is_pending else None, version)
     for ticket, flood in unsplit:
         for short in flood.shortages:
             if short.scope in desk.scopes and desk.scope(short.scope).is_live(ticket.business_date):

@@ -26,7 +26,7 @@ class _Changed:
 
 
 def sync(desk: Desk) -> None:
-    if not _behind(desk):
+    if not is_behind(desk):
         return
     with desk.run.lease("desk intake") as lease:
         changed = _changed(desk)
@@ -50,6 +50,10 @@ def sync(desk: Desk) -> None:
                 watch.days_that_changed(desk, journal, each.scope, each.days.values())
                 position = {"generation": each.generation, "settings": _settings(each.scope)}
                 upsert(journal.connection, cursors, {"scope": key}, **position)
+
+
+def is_behind(desk: Desk) -> bool:
+    return bool(_behind(desk))
 
 
 def is_current(reader: Reader, scope: Scope, generation: int) -> bool:

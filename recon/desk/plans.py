@@ -5,7 +5,7 @@ from datetime import datetime
 
 from recon.desk.orders import Order
 from recon.model.action import Action
-from recon.model.decision import IMPORTED
+from recon.model.decision import IMPORTED, UPLOADED
 from recon.model.digest import digest
 from recon.model.kinds import ActionName
 from recon.model.scope import Scope
@@ -79,8 +79,8 @@ def drafted(
 
 
 def _for_a_payment(evidence: Evidence, order: Order) -> Plan:
-    # An imported row is somebody's word, and no channel's.
-    is_billed = not (evidence.channel_file or "").startswith(IMPORTED)
+    # An imported or uploaded row is somebody's word, and no channel's.
+    is_billed = not (evidence.channel_file or "").startswith((IMPORTED, UPLOADED))
     either = Plan(("create_record", "refund") if evidence.channel_txn_id else ("create_record",))
     match evidence.category:
         case "local_unpaid":

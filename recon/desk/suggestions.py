@@ -28,6 +28,10 @@ class OpenRow:
     reasons: list[str]
 
 
+def lacks_partner(ticket: Ticket) -> bool:
+    return ticket.is_open and ticket.category in (*ONE_SIDED, "ambiguous")
+
+
 def suggest(desk: Desk, ticket: Ticket, limit: int) -> list[OpenRow]:
     return _ranked(
         desk, ticket, [], f"where is_partner and reasons <> [] order by score desc, name limit {limit:d}"
@@ -39,7 +43,7 @@ def open_rows(desk: Desk, ticket: Ticket, other_days: Iterable[date]) -> list[Op
 
 
 def _ranked(desk: Desk, ticket: Ticket, other_days: Iterable[date], choice: str) -> list[OpenRow]:
-    if not ticket.evidence or not ticket.is_open or ticket.category not in (*ONE_SIDED, "ambiguous"):
+    if not ticket.evidence or not lacks_partner(ticket):
         raise NotAllowedError(f"{ticket.id} has no open row that lacks a partner")
     reach = timedelta(desk.scope(ticket.scope).lookback_days)
     days = desk.control.days([ticket.scope], ticket.business_date - reach, ticket.business_date + reach)

@@ -1,15 +1,13 @@
 """Finding tickets, and what people do to them that sends nothing anywhere."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import date
 
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import func, select
 
 from recon.desk import intake, steps
 from recon.desk.desk import Desk
 from recon.model.action import IN_FLIGHT, Action
-from recon.model.errors import NotAllowedError, UsageError
+from recon.model.errors import NotAllowedError, NotFoundError, UsageError
 from recon.model.oversight import User
 from recon.model.ticket import AT_WORK, Ticket
 from recon.store.journal import Reader
@@ -17,34 +15,6 @@ from recon.store.schema import actions
 from recon.store.schema import tickets as table
 
 SHORTEST_PREFIX = 5
-
-
-@dataclass(frozen=True)
-class Filter:
-    scopes: Sequence[str] = ()
-    states: Sequence[str] = AT_WORK
-    categories: Sequence[str] = ()
-    owner: str | None = None
-    first: date = date.min
-    last: date = date.max
-
-
-def search(reader: Reader, wanted: Filter, limit: int | None = None) -> list[Ticket]:
-    """The most pressing first."""
-    among = {"scope": wanted.scopes, "state": wanted.states, "category": wanted.categories}
-    conditions: list[ColumnElement[bool]] = [
-        table.c[column].in_(values) for column, values in among.items() if values
-    ]
-    if wanted.owner:
-        conditions.append(table.c.owner == wanted.owner.casefold())
-    order = table.c.due_at.is_(None), table.c.due_at, table.c.business_date, table.c.id
-    return reader.find(
-        Ticket,
-        table.c.business_date.between(wanted.first, wanted.last),
-        *conditions,
-        order=order,
-        limit=limit,
-    )
 
 
 def at_work(reader: Reader) -> dict[str, int]:
@@ -63,7 +33,15 @@ def held_up(reader: Reader) -> list[Action]:
 
 
 def matching(reader: Reader, name: str) -> list[Ticket]:
-    """By its id or the start of it, by its difference's id, or by the id of one of its actions."""
+    """By its id or the start of it, by its difference's id, or by the id of one of its actions.
+
+    `ID@2` is the ticket only for as long as its evidence has the version 2.
+    """
+    if "@" in name and (version := name.rpartition("@")[2]).isdecimal():
+        found = reader.find(Ticket, id=name.rpartition("@")[0])
+        if found and str(found[0].evidence_version) != version:
+            raise NotAllowedError(f"{found[0].id} has just got new evidence; look at it again")
+        return found
     if action := reader.get(Action, name):
         name = action.ticket_id
     start = name[:1].upper() + name[1:].lower()
@@ -76,10 +54,24 @@ def named(reader: Reader, names: Sequence[str]) -> list[Ticket]:
     found: dict[str, Ticket] = {}
     for name in names:
         candidates = [exact[name]] if name in exact else matching(reader, name)
-        if len(candidates) != 1:
-            raise UsageError(f"{'several tickets are' if candidates else 'no ticket is'} known as {name}")
+        if not candidates:
+            raise NotFoundError(f"no ticket is known as {name}")
+        if candidates[1:]:
+            raise UsageError(f"several tickets are known as {name}")
         found[candidates[0].id] = candidates[0]
     return list(found.values())
+
+
+def owners(desk: Desk, ticket: Ticket | None = None) -> list[str]:
+    """Those who can work the ticket, or any of the desk's scopes."""
+    merchants = {scope.merchant for scope in desk.scopes.values()}
+    with desk.reading() as reader:
+        able = (user for user in reader.find(User) if user.token_sha256 and user.has("operator"))
+    return sorted(
+        user.id
+        for user in able
+        if (user.sees(ticket.concerns) if ticket else merchants & set(user.merchants or merchants))
+    )
 
 
 def assign(desk: Desk, user: User, names: Sequence[str], owner: str | None) -> list[Ticket]:
@@ -88,7 +80,10 @@ def assign(desk: Desk, user: User, names: Sequence[str], owner: str | None) -> l
         known = journal.get(User, owner.casefold()) if owner else None
         if owner and not (known and known.token_sha256):
             raise UsageError(f"there is no user {owner}")
-        return [journal.save(t.but(owner=known and known.id), "assigned", why) for t in named(journal, names)]
+        found = named(journal, names)
+        if known and (hidden := [ticket.id for ticket in found if not known.sees(ticket.concerns)]):
+            raise NotAllowedError(f"{known.id} does not see the merchant of {hidden[0]}")
+        return [journal.save(ticket.but(owner=known and known.id), "assigned", why) for ticket in found]
 
 
 def comment(desk: Desk, user: User, names: Sequence[str], text: str) -> list[Ticket]:

@@ -1,10 +1,10 @@
-"""Users and their tokens. A token is random enough that a plain SHA-256 keeps it safe."""
+"""Users and their tokens."""
 
-import hashlib
 import re
 import secrets
+from collections.abc import Sequence
 
-from recon.desk import holds, steps
+from recon.desk import holds, logins, steps
 from recon.desk.desk import Desk
 from recon.model.action import Action
 from recon.model.errors import NotAllowedError, UsageError
@@ -12,17 +12,33 @@ from recon.model.kinds import Role
 from recon.model.oversight import User
 
 
-def add(desk: Desk, actor: str, name: str, role: Role, *, replace: bool = False) -> str:
-    """Returns the token, which is stored nowhere. `replace` is for a new token or role."""
+def add(
+    desk: Desk, actor: str, name: str, role: Role, merchants: Sequence[str] = (), *, replace: bool = False
+) -> str:
+    """Returns the token, which is stored nowhere. `replace` is for a new token, role or merchants."""
     if not re.fullmatch(r"\w[\w.@+-]{0,63}", name):
         raise UsageError("a name has up to 64 letters, digits and the signs _ . @ + -")
+    for merchant in set(merchants) - {scope.merchant for scope in desk.scopes.values()}:
+        raise UsageError(f"there is no merchant {merchant}")
     token = f"recon_{secrets.token_urlsafe(32)}"
     with desk.change(actor) as journal:
         # One person must not pass for two by a capital letter.
         known = journal.get(User, name.casefold())
         if known and known.token_sha256 and not replace:
             raise UsageError(f"there is a user {known.id}; for a new token or role, add --replace")
-        user = User(id=name.casefold(), role=role, token_sha256=_hashed(token))
+        # Left out by oversight, they would open every merchant's money.
+        if known and known.token_sha256 and known.merchants and not merchants:
+            raise UsageError(
+                f"{known.id} sees only {', '.join(known.merchants)}; "
+                "give --merchant again, or remove the user first"
+            )
+        logins.end_sessions(journal.connection, name.casefold())
+        user = User(
+            id=name.casefold(),
+            role=role,
+            merchants=tuple(sorted(set(merchants))) or None,
+            token_sha256=logins.fingerprint(token),
+        )
         journal.save(user, "replaced" if known else "added", f"as {role}")
     return token
 
@@ -33,6 +49,7 @@ def remove(desk: Desk, actor: str, name: str) -> list[str]:
         if not (user := journal.get(User, name.casefold())) or not user.token_sha256:
             raise UsageError(f"there is no user {name}")
         journal.save(user.but(token_sha256=None), "removed", "the token is revoked")
+        logins.forget(journal.connection, user.id)
         why = f"{user.id} signed it, and has been removed"
         unsent = journal.among(Action, "state", ("requested", "approved"))
         actions = [action for action in unsent if user.id in action.signers]
@@ -51,10 +68,6 @@ def everyone(desk: Desk) -> list[User]:
 
 def authenticate(desk: Desk, token: str) -> User:
     with desk.reading() as reader:
-        for user in reader.find(User, token_sha256=_hashed(token.strip())):
+        for user in reader.find(User, token_sha256=logins.fingerprint(token.strip())):
             return user
     raise NotAllowedError("that token is nobody's; `recon users add NAME --role R` makes one")
-
-
-def _hashed(token: str) -> str:
-    return hashlib.sha256(token.encode(errors="replace")).hexdigest()

@@ -18,6 +18,14 @@ class NotAllowedError(UsageError):
     """The desk's rules forbid this, to this user or in this state."""
 
 
+class RoleError(NotAllowedError):
+    """It takes a higher role."""
+
+
+class NotFoundError(UsageError):
+    """There is no such thing, or none that this user sees."""
+
+
 class IncompleteError(ReconError):
     """A file cannot be taken as the whole truth about its day."""
 

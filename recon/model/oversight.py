@@ -5,7 +5,7 @@ from datetime import date, datetime
 from typing import Literal
 
 from recon.model.day import Record
-from recon.model.errors import NotAllowedError
+from recon.model.errors import RoleError
 from recon.model.kinds import ROLES, Role
 from recon.model.ticket import Entity
 
@@ -42,7 +42,7 @@ class User(Entity):
 
     def must_be(self, role: Role) -> None:
         if not self.has(role):
-            raise NotAllowedError(f"this takes the role {role}, and {self.id} is only {self.role}")
+            raise RoleError(f"this takes the role {role}, and {self.id} is only {self.role}")
 
 
 class Switch(Entity):

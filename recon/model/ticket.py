@@ -1,7 +1,8 @@
 """A ticket is the work on one difference, on a flood of them, or on a closed day's reissued bill."""
 
-from datetime import date, datetime
-from typing import ClassVar, Literal, Self
+from collections.abc import Collection
+from datetime import UTC, date, datetime
+from typing import Any, ClassVar, Literal, Self
 
 from recon.model.day import Record, Reissue
 from recon.model.errors import NotAllowedError
@@ -19,6 +20,7 @@ TRANSITIONS: dict[TicketState, tuple[TicketState, ...]] = {
 AT_WORK: tuple[TicketState, ...] = ("discovered", "confirmed", "processing")
 # The version of a day that events speak of, before any bill.
 EARLY = 0
+_NEVER = datetime(9000, 1, 1, tzinfo=UTC)
 
 
 class Entity(Record):
@@ -30,6 +32,9 @@ class Entity(Record):
     def concerns(self) -> set[str]:
         """The merchants whom a user must see, to see this."""
         return set()
+
+    def as_seen_by(self, merchants: Collection[str] | None) -> Self:
+        return self
 
 
 class Scoped(Entity):
@@ -113,6 +118,16 @@ class Evidence(Facts):
 
 
 _FACTS = tuple(Facts.model_fields)
+UNSEEN = "*"
+
+
+def without_other_scope(facts: dict[str, Any], merchants: Collection[str] | None) -> dict[str, Any]:
+    """A scope_mismatch shows a record of the other scope, which may be none of these merchants'."""
+    other = facts.get("other_scope")
+    if not other or merchants is None or other.partition("/")[0] in merchants:
+        return facts
+    theirs = (name for name in facts if name.startswith("local_") and name != "local_rows")
+    return facts | dict.fromkeys(theirs) | {"other_scope": UNSEEN}
 
 
 class Shortage(Record):
@@ -205,6 +220,20 @@ class Ticket(Scoped):
         return self.evidence.amount if self.evidence else None
 
     @property
+    def movement_id(self) -> str | None:
+        facts = self.evidence
+        return facts.subject_id or facts.channel_txn_id or facts.local_id if facts else None
+
+    @property
+    def weight(self) -> int:
+        """This and `urgency` sort lists, and so are never empty."""
+        return self.amount or 0
+
+    @property
+    def urgency(self) -> datetime:
+        return self.due_at or _NEVER
+
+    @property
     def is_open(self) -> bool:
         """Whether its difference is. Calling it a false alarm does not make it go away."""
         return self.state != "closed"
@@ -213,6 +242,11 @@ class Ticket(Scoped):
     def is_shortage(self) -> bool:
         is_incoming = self.evidence is not None and self.evidence.kind in INCOMING
         return self.category == "missing_channel" and is_incoming and self.is_open and not self.is_history
+
+    def as_seen_by(self, merchants: Collection[str] | None) -> Self:
+        if not self.evidence or not self.evidence.other_scope:
+            return self
+        return self.but(evidence=self.evidence.but(**without_other_scope(dict(self.evidence), merchants)))
 
     def moved(self, state: TicketState) -> Self:
         if state not in TRANSITIONS[self.state]:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 from typing import Any
 
 from sqlalchemy import Connection, Row, func, select, union
@@ -64,11 +64,6 @@ def open_checkpoints(desk: Desk, db: Connection) -> Iterator[tuple[str, date, da
                     latest[source, day] = _halted_at(db, source, day)
             if times := [at for source in sources if (at := latest[source, day])]:
                 yield key, day, min(times)
-
-
-def in_utc(stored: datetime) -> datetime:
-    """SQLite keeps no zone."""
-    return stored.astimezone(UTC) if stored.tzinfo else stored.replace(tzinfo=UTC)
 
 
 def _halted_at(db: Connection, source: str, day: date) -> datetime | None:

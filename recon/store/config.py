@@ -13,6 +13,7 @@ from pydantic_core import ErrorDetails
 
 from recon import formats
 from recon.model.api import APIS
+from recon.model.console_settings import Console, Oidc
 from recon.model.desk_settings import Actions, Alerts, Realtime
 from recon.model.dialect import Column
 from recon.model.errors import IncompleteError, UsageError
@@ -26,7 +27,7 @@ from recon.model.source import FileSource, SqlSource, is_dated
 CONFIG = "recon.toml"
 
 
-def read(root: Path) -> tuple[Alerts, list[tuple[Scope, Platform | None]]]:
+def read(root: Path) -> tuple[Alerts, Console, list[tuple[Scope, Platform | None]]]:
     config = root / CONFIG
     try:
         document = tomllib.loads(config.read_text(encoding="utf-8-sig"))
@@ -38,9 +39,12 @@ def read(root: Path) -> tuple[Alerts, list[tuple[Scope, Platform | None]]]:
     blocks = document.pop("scope", None)
     with _explaining(f"{config}, alerts"):
         alerts = Alerts.model_validate(document.pop("alerts", {}))
+    with _explaining(f"{config}, console"):
+        console = Console.model_validate(document.pop("console", {}))
     if document:
         raise UsageError(
-            f"{config}: unknown key {next(iter(document))}; settings belong under [[scope]] or [alerts]"
+            f"{config}: unknown key {next(iter(document))}; "
+            "settings belong under [[scope]], [alerts] or [console]"
         )
     if isinstance(blocks, dict):
         raise UsageError(f"{config}: begin each scope with [[scope]], in double brackets, and not [scope]")
@@ -50,7 +54,7 @@ def read(root: Path) -> tuple[Alerts, list[tuple[Scope, Platform | None]]]:
     for number, block in enumerate(blocks, 1):
         with _explaining(f"{config}, scope {number}"):
             scopes += _scopes(block, root)
-    return alerts, scopes
+    return alerts, console, scopes
 
 
 def _scopes(block: dict[str, Any], root: Path) -> Iterator[tuple[Scope, Platform | None]]:
@@ -134,6 +138,8 @@ def _explain(error: ErrorDetails) -> str:
             SqlSource,
             Actions,
             Alerts,
+            Console,
+            Oidc,
             Realtime,
             Lifecycle,
             Document,

@@ -66,7 +66,11 @@ class Reader:
         query = (
             select(TABLES[sort].c.record).where(*conditions).filter_by(**equal).order_by(*order).limit(limit)
         )
-        return list(filter(self.shows, map(sort.model_validate_json, self.connection.scalars(query))))
+        found = filter(self.shows, map(sort.model_validate_json, self.connection.scalars(query)))
+        return list(map(self._as_shown, found))
+
+    def _as_shown(self, entity: E) -> E:
+        return entity.as_seen_by(self.user.merchants) if self.user else entity
 
     def shows(self, entity: Entity) -> bool:
         return not self.user or self.user.sees(entity.concerns)
@@ -97,6 +101,10 @@ class Journal(Reader):
 
     def get(self, sort: type[E], id_: str) -> E | None:
         return cast("E | None", self._read.get((sort, id_))) or super().get(sort, id_)
+
+    def _as_shown(self, entity: E) -> E:
+        """Whole, since it may be saved again."""
+        return entity
 
     def again(self, entity: E) -> E:
         """As it is now, in this transaction. Entities are never deleted."""

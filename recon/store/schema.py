@@ -143,11 +143,31 @@ tickets = _entities(
     Column("due_at", Instant),
     Column("escalates_at", Instant, index=True),
     Column("whose", String),
-    Column("amount", Number),
-    Column("closed_at", Instant),
+    Column("movement_id", String),
+    Column("urgency", Instant, nullable=False),
+    Column("weight", Number, nullable=False),
+    Column("is_pending", Boolean, nullable=False),
+    Column("evidence_version", Number, nullable=False),
     Column("resolution", String),
     Index("tickets_of_day", "scope", "business_date"),
-    Index("tickets_by_state", "state", "scope"),
+    # Each has all that lists are filtered by, so that no list reads a record that it does not show.
+    Index(
+        "queue", "state", "urgency", "business_date", "id", "weight", "scope", "whose", "category", "owner"
+    ),
+    Index(
+        "tickets_by_date",
+        "business_date",
+        "id",
+        "state",
+        "resolution",
+        "weight",
+        "scope",
+        "whose",
+        "category",
+        "owner",
+    ),
+    Index("tickets_of_order", "order_id", postgresql_using="hash"),
+    Index("tickets_of_movement", "movement_id", postgresql_using="hash"),
     Index("open_tickets", "is_open", "category"),
 )
 

@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from recon.model.api import HttpSource
+from recon.model.console_settings import Console
 from recon.model.desk_settings import Alerts
 from recon.model.digest import digest
 from recon.model.errors import UsageError
@@ -38,12 +39,13 @@ class Workspace:
     platforms: dict[str, Platform]
     """By the key of each of their scopes."""
     alerts: Alerts
+    console: Console
 
     @classmethod
     def open(cls, root: Path | str | None = None) -> "Workspace":
         root = locate(root)
-        alerts, scopes = config.read(root)
-        workspace = cls(root, root / "var", {}, {}, alerts)
+        alerts, console, scopes = config.read(root)
+        workspace = cls(root, root / "var", {}, {}, alerts, console)
         for scope, platform in scopes:
             if workspace.scopes.setdefault(scope.key, scope) is not scope:
                 raise UsageError(f"{root / CONFIG}: the scope {scope.key} is given twice")

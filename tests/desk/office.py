@@ -4,7 +4,7 @@ import json
 import os
 from datetime import timedelta
 
-from recon.desk import approvals, audit, holds, tickets, users
+from recon.desk import approvals, audit, holds, queue, users
 from recon.desk.desk import Desk
 from recon.model.action import Action
 from recon.pipeline import work as pipeline
@@ -93,7 +93,7 @@ class Office:
 
     def tickets(self, **wanted):
         with self.desk.reading() as reader:
-            found = tickets.search(reader, tickets.Filter(**{"states": ()} | wanted))
+            found = queue.page(reader, queue.Filter(**{"states": ()} | wanted)).items
         return sorted(found, key=lambda ticket: (ticket.category, ticket.order_id or ""))
 
     @property

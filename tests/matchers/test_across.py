@@ -4,7 +4,7 @@ from itertools import product
 
 import pytest
 
-from recon.desk import holds, tickets
+from recon.desk import holds, queue
 from recon.desk.desk import Desk
 from recon.matchers.across import marks
 from recon.model.action import Action
@@ -144,7 +144,7 @@ def test_the_desk_finishes_a_run_that_died_after_clearing_and_neither_holds_nor_
                 across.cross(run)
         work.catch_up(desk := Desk(run))
         with desk.reading() as reader:
-            [ticket] = tickets.search(reader, tickets.Filter(states=()))
+            [ticket] = queue.page(reader, queue.Filter(states=())).items
             assert (ticket.category, ticket.evidence.other_scope) == ("scope_mismatch", OTHER)
             assert reader.find(Action) == []
             assert not [r for holding in holds.holdings(desk, reader) for r in holding.reasons if r.ticket_id]

@@ -3,9 +3,6 @@ import random
 import pytest
 
 from recon.model.errors import UsageError
-from recon.pipeline import lookups
-from recon.store import views
-from recon.store.control import Control
 from tests.books import Books
 
 SHORT = "grace_days = 0\nlifecycle = { lag_days = { settlement = 1 } }"
@@ -126,12 +123,11 @@ def test_a_state_that_the_table_lacks_is_refused_at_its_line(books):
     assert "payment: inbox/payment/2026-12-01.csv, line 2" in found.reason
 
 
-def test_trace_follows_a_document_both_ways_without_its_settlements_other_payments(books):
+def test_trace_follows_a_document_both_ways_without_its_settlements_other_payments(books, recon):
     verifications = [(f"V{n}", f"P{n}", "verified", 10) for n in range(2)]
     books.reconcile(verifications, [(f"P{n}", "S", "paid", 10) for n in range(2)], [("S", "", "settled", 20)])
 
-    with views.connect(Control(books.root / "var")) as db:
-        rows = lookups.trace(db, "P1")["rows"]
+    rows = recon("--workspace", books.root, "trace", "P1", "--json")[1]["rows"]
 
     assert {(row["source"], row["id"]) for row in rows} == {
         ("verification", "V1"),

@@ -2,9 +2,6 @@ import random
 
 import pytest
 
-from recon.pipeline import lookups
-from recon.store import views
-from recon.store.control import Control
 from tests.books import Books
 
 
@@ -99,12 +96,11 @@ def test_rows_whose_payout_never_comes_are_reported_after_two_weeks(books):
     assert books.found(", actual_state") == [("payout_mismatch", "po_1", "confirmed", "no payout")]
 
 
-def test_trace_follows_an_order_through_its_payout_to_the_bank_line(books):
+def test_trace_follows_an_order_through_its_payout_to_the_bank_line(books, recon):
     books.reconcile(batch(1, 75) + batch(2, 175, paid=200), [])
     books.reconcile([], ["b2,175,ACQUIRER", "b1,75,ACQUIRER"], on=2)
 
-    with views.connect(Control(books.root / "var")) as db:
-        rows = lookups.trace(db, "O1")["rows"]
+    rows = recon("--workspace", books.root, "trace", "O1", "--json")[1]["rows"]
 
     assert [(row["source"], row["kind"], row["line"], row["outcome"]) for row in rows] == [
         ("bill", "payment", 2, "examined"),

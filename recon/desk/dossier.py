@@ -1,0 +1,63 @@
+"""All that the desk knows about one ticket."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from recon.desk import approvals, audit, discretion, steps, tickets
+from recon.desk.desk import Desk
+from recon.desk.orders import Order, order_of
+from recon.model.action import UNFINISHED, Action
+from recon.model.decision import Decision
+from recon.model.kinds import ActionName
+from recon.model.ticket import Evidence, Flood, Ticket
+
+
+@dataclass(frozen=True)
+class Dossier:
+    ticket: Ticket
+    actions: list[Action]
+    history: list[dict[str, Any]]
+    decision: Decision | None
+    choices: tuple[ActionName, ...]
+    other_refunds: list[Action]
+    """Those that Recon has made on the same order, for other tickets."""
+    is_given_back: bool
+    """The bills show its payment as refunded outside Recon."""
+
+    @property
+    def live(self) -> Action | None:
+        return next((action for action in self.actions if action.state in UNFINISHED), None)
+
+    @property
+    def is_under_way(self) -> bool:
+        return any(map(steps.is_under_way, self.actions))
+
+    @property
+    def versions(self) -> list[Evidence | Flood | None]:
+        return list({t.evidence_version: t.evidence or t.flood for t in audit.replay(self.history)}.values())
+
+    def summary(self) -> dict[str, Any]:
+        return self.ticket.summary() | {
+            "evidence": self.versions,
+            "choices": self.choices,
+            "history": self.history,
+            "other_refunds": [refund.summary() for refund in self.other_refunds],
+            "actions": [action.summary() for action in self.actions],
+        }
+
+
+def of(desk: Desk, name: str) -> Dossier:
+    with desk.reading() as reader:
+        [ticket] = tickets.named(reader, [name])
+        actions = sorted(reader.find(Action, ticket_id=ticket.id), key=lambda action: action.number)
+        history = audit.history(reader, ticket)
+        decision = reader.get(Decision, ticket.decision_id) if ticket.decision_id else None
+    for changes in (entry["changes"] for entry in history if entry["changes"].get("evidence")):
+        changes["evidence"] = discretion.difference(desk, changes["evidence"])
+    choices = approvals.choices(desk, ticket) if ticket.is_open else ()
+    order = order_of(desk, ticket) if "refund" in choices else Order()
+    is_given_back = order.has_given_back(ticket.evidence)
+    refunds = [refund for refund in order.own_refunds if refund.ticket_id != ticket.id]
+    return Dossier(
+        ticket, actions, history, decision, () if is_given_back else choices, refunds, is_given_back
+    )
