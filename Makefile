@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help setup demo test test-install lint format bench bench-formats bench-matchers bench-desk bench-events
+.PHONY: help setup demo test test-install lint format bench bench-formats bench-matchers bench-desk bench-events bench-console
 
 PYTHON ?= python3
 UV := .tools/bin/uv
@@ -43,6 +43,9 @@ bench-desk: setup ## Time tickets, bookings and an idle cycle
 
 bench-events: setup ## Time the event endpoint beside a bare durable server
 	$(BIN)/python -m benchmarks.events $(ARGS)
+
+bench-console: setup ## Time every page and API list on a crowded workspace
+	$(BIN)/python -m benchmarks.console $(ARGS)
 
 $(UV):
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Recon needs Python 3.11 or later: make PYTHON=python3.11")'

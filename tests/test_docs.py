@@ -58,6 +58,13 @@ def test_the_desks_examples_are_valid_and_their_keys_described(shop, name, table
     assert [key for key in table.model_fields if f"`{key}`" not in page(name)] == []
 
 
+def test_the_consoles_example_is_valid_and_its_keys_described(shop):
+    with (shop.root / "recon.toml").open("a") as config:
+        config.write(blocks("console", "toml")[0])
+    console = shop.workspace.console
+    assert [key for key, _ in (*console, *console.oidc) if f"`{key}`" not in page("console")] == []
+
+
 def test_the_manuals_ticket_states_are_the_transition_table():
     for state, onward in TRANSITIONS.items():
         [line] = re.findall(rf"(?m)^\| `{state}` \|.*\|(.*)\|$", page("desk"))

@@ -19,6 +19,7 @@ from tests.shop import pay, wechat_bill
 
 PACKAGE = Path(recon.__file__).parent
 EN, ZH = words.of("en"), words.of("zh")
+REFUSALS = "NotAllowedError", "UsageError", "NotFoundError", "RoleError", "BusyError"
 VOCABULARIES = {
     "category": get_args(kinds.Category),
     "kind": kinds.KINDS,
@@ -65,10 +66,12 @@ def test_every_string_of_a_template_or_a_report_has_its_chinese():
         for name in ("period", "period_tables", "difference_tables", "wording")
     ]
     wanted = {("report", text) for path in own for _, text, *_ in extract_from_file("python", path)}
-    for path in PACKAGE.glob("*/templates/**/*.html"):
+    for path in PACKAGE.glob("**/templates/**/*.html"):
         found = extract_from_file("jinja2", path, options={"trimmed": "true", "silent": "false"})
         wanted |= {(context, first(text)) for _, text, _, context in found}
-    assert len(wanted) > 50
+    for path in PACKAGE.glob("web/console/*.py"):
+        wanted |= {(None, text) for _, text, *_ in extract_from_file("python", path, {"say": (1,)})}
+    assert len(wanted) > 300
     assert sorted(wanted - known, key=str) == []
 
 
@@ -100,9 +103,13 @@ def test_every_refusal_of_the_desk_has_a_template():
     known = [re.sub(r"\{\w+\}", "{}", message.id) for message in messages(of_sentences=True)]
     refusals = [
         wording(node.args[0])
-        for path in PACKAGE.glob("desk/*.py")
+        for path in (
+            *PACKAGE.glob("desk/*.py"),
+            *PACKAGE.glob("web/console/*.py"),
+            PACKAGE / "pipeline/uploads.py",
+        )
         for node in ast.walk(ast.parse(path.read_text("utf-8")))
-        if isinstance(node, ast.Call) and getattr(node.func, "id", "") in ("NotAllowedError", "UsageError")
+        if isinstance(node, ast.Call) and getattr(node.func, "id", "") in REFUSALS
     ]
     assert len(refusals) > 30
     # A message may be put together from several values, where its template has one or none.

@@ -47,6 +47,8 @@ def demo(*, folder: Path, as_json: bool) -> None:
     days = control.days()
     if as_json:
         shown.print_days(days, as_json=True)
+        for name, password in at_the_desk.passwords.items():
+            note(f"{name} signs in with {password}")
     else:
         bills = [day for day in days if workspace.scopes[day.scope].matcher == "channel"]
         shown.print_days(bills, as_json=False)
@@ -59,6 +61,10 @@ def demo(*, folder: Path, as_json: bool) -> None:
         amount = f"{money(refund.amount, refund.currency)} {refund.currency}"
         needs = "it needs one more, and a channel's API, which the demo lacks"
         say(f"{refund.ticket_id}: {refund.signers[0]} asked to refund {amount}; {needs}.")
+        say()
+        say("In the console (recon serve, or recon up)", "bold")
+        for name, password in at_the_desk.passwords.items():
+            say(f"{name} signs in with {password}")
         recon = shlex.quote(str(Path(sys.argv[0]).resolve())) if not shutil.which("recon") else "recon"
         note("")
         note(f"Next: cd {shlex.quote(str(folder))}")

@@ -16,16 +16,17 @@ PORT = 8300
 @click.option("--dagster-url", default="http://127.0.0.1:3000", show_default=True, help="For links to it.")
 @options.workspace_option
 def serve(*, port: int, host: str, dagster_url: str) -> None:
-    """Take signed payment events over HTTP.
+    """Serve the console, the API, metrics and the endpoint for events.
 
-    `recon work` then tickets a payment that you have not recorded, without waiting for the bill.
+    Approved actions are sent by `recon work`, which `recon up` runs every minute.
     """
     import uvicorn
 
     from recon.cli.output import note
     from recon.web import app
 
-    config = uvicorn.Config(app.build(options.open_workspace()), log_level="warning", ws="none")
+    served = app.build(options.open_workspace(), dagster_url)
+    config = uvicorn.Config(served, log_config=None, ws="none", server_header=False)
     is_v6 = ":" in host
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if is_v6 else socket.AF_INET)

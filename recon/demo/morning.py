@@ -14,7 +14,7 @@ import polars as pl
 
 from recon.demo import week
 from recon.demo.shop import Shop
-from recon.desk import approvals, tickets, users
+from recon.desk import approvals, logins, tickets, users
 from recon.desk.desk import Desk
 from recon.model.action import Action
 from recon.model.ticket import Ticket
@@ -32,6 +32,7 @@ _ACTIONS = '\n[scope.actions]\nurl = "{url}"\nsecret_env = "SHOP_SECRET"\nautoma
 class Morning:
     booked: Ticket
     refund: Action
+    passwords: dict[str, str]
     suggestions: list[str]
 
 
@@ -51,12 +52,17 @@ def spend(folder: Path, dates: list[date]) -> Morning:
             # A refund needs a channel's API, which the demo lacks. This fix needs only the shop.
             with desk.reading() as reader:
                 [unrecorded] = reader.find(Action, name="create_record", scope=SCOPE)
+            passwords = {name: logins.new_password() for name in ("clerk", "controller")}
+            for name, password in passwords.items():
+                logins.set_password(desk, "demo", name, password)
             views.refresh(run.control)
     serve = f"{shlex.quote(sys.executable)} -m recon.demo.shop shop.sqlite --port {urlsplit(url).port}"
     return Morning(
         booked,
         refund,
+        passwords,
         [
+            "recon serve",
             "recon tickets list",
             f"recon tickets show {booked.id}",
             f"export SHOP_SECRET={secret}; {serve} &",

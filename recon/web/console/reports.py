@@ -1,0 +1,112 @@
+"""Reports and statements to take away."""
+
+from calendar import monthrange
+from collections.abc import Callable
+from datetime import date, timedelta
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Semaphore
+from typing import Literal
+
+from pydantic import BaseModel, Field
+from starlette.background import BackgroundTask
+from starlette.responses import FileResponse, Response
+
+from recon.model.errors import NotFoundError, UsageError
+from recon.reports import html_file, period, statement, statement_document, xlsx_file
+from recon.web.console.visit import Pages, Visit
+from recon.web.queries import Date, Text, Texts
+from recon.web.service import BusyError
+
+pages = Pages()
+
+MOST_DAYS = 366
+_WAIT_SECONDS = 30
+_writing = Semaphore(2)
+
+
+class Period(BaseModel):
+    scope: Texts = []
+    day: Date | None = None
+    whole_month: bool = False
+    """The month that `day` is in."""
+
+    def span(self, visit: Visit) -> tuple[date, date]:
+        day = self.day or yesterday(visit)
+        if not self.whole_month:
+            return day, day
+        return day.replace(day=1), day.replace(day=monthrange(day.year, day.month)[1])
+
+
+class _Wanted(Period):
+    sort: Literal["xlsx", "html"] = "xlsx"
+    merchant: Text = ""
+    first: Date | None = Field(None, alias="from")
+    last: Date | None = Field(None, alias="to")
+
+    def span(self, visit: Visit) -> tuple[date, date]:
+        if not self.first or not self.last:
+            return super().span(visit)
+        if not 0 <= (self.last - self.first).days < MOST_DAYS:
+            raise UsageError(
+                f"a period has 1 to {MOST_DAYS} days, and this one is {self.first} to {self.last}"
+            )
+        return self.first, self.last
+
+
+def yesterday(visit: Visit) -> date:
+    desk = visit.desk
+    return max(
+        (scope.date_at(desk.now) for scope in desk.scopes.values()), default=desk.now.date()
+    ) - timedelta(1)
+
+
+@pages.get("/reports")
+def reports_page(visit: Visit) -> Response:
+    return visit.render("reports", day=yesterday(visit), merchants=statement.merchants(visit.desk))
+
+
+@pages.get("/reports/period")
+def period_report(visit: Visit) -> Response:
+    desk, asked = visit.desk, visit.asked(_Wanted)
+    scopes, (first, last) = (
+        [desk.scope(key) for key in desk.matching(asked.scope) or desk.scopes],
+        asked.span(visit),
+    )
+    return download(
+        visit,
+        f"report-{first}-{last}.{asked.sort}",
+        lambda path: period.write(
+            desk.control, scopes, first, last, path, asked.sort, visit.words.language, desk.now
+        ),
+    )
+
+
+@pages.get("/reports/statement")
+def merchant_statement(visit: Visit) -> Response:
+    desk, asked = visit.desk, visit.asked(_Wanted)
+    first, last = asked.span(visit)
+    if asked.merchant not in statement.merchants(desk):
+        raise NotFoundError(f"there is no merchant {asked.merchant}")
+    found = statement_document.document(statement.of(desk, asked.merchant, first, last), visit.words.language)
+    return download(
+        visit,
+        f"statement-{asked.merchant}-{first}-{last}.{asked.sort}",
+        lambda path: (html_file if asked.sort == "html" else xlsx_file).write(found, path),
+    )
+
+
+def download(visit: Visit, name: str, write: Callable[[Path], object]) -> Response:
+    """Written first, so that a failure is a page and never half a file."""
+    if not _writing.acquire(timeout=_WAIT_SECONDS):
+        raise BusyError("other reports are being written; try again in a moment")
+    folder = TemporaryDirectory(dir=visit.desk.control.var / "cache")
+    try:
+        write(path := Path(folder.name) / f"download{Path(name).suffix}")
+    except BaseException:
+        folder.cleanup()
+        raise
+    finally:
+        _writing.release()
+    # If the download breaks off, the folder goes when this object does.
+    return FileResponse(path, filename=name, background=BackgroundTask(folder.cleanup))

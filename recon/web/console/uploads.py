@@ -1,0 +1,89 @@
+"""Upload a file, see how it is read, and accept it."""
+
+import re
+import shutil
+import time
+from datetime import date
+from pathlib import Path
+from uuid import UUID, uuid4
+
+from pydantic import BaseModel
+from starlette.datastructures import UploadFile
+from starlette.responses import Response
+
+from recon.desk.desk import Desk
+from recon.model.digest import digest
+from recon.model.errors import UsageError
+from recon.pipeline.uploads import Offer
+from recon.web.console import days
+from recon.web.console.visit import Pages, Visit, day_url
+from recon.web.queries import Text
+from recon.web.service import PATIENCE_SECONDS
+
+pages = Pages()
+
+KEPT_SECONDS = 3600
+
+
+class _Place(BaseModel):
+    source: Text = ""
+    """A scope's key and a side, with a space between."""
+    day: date | None = None
+
+
+class _Staged(BaseModel):
+    source: Text
+    day: date
+    name: Text = ""
+    id: UUID | None = None
+    why: Text = ""
+
+
+@pages.get("/upload", "operator")
+def upload_page(visit: Visit) -> Response:
+    megabytes = visit.service.workspace.console.upload_megabytes
+    return visit.render("upload", asked=visit.asked(_Place), megabytes=megabytes)
+
+
+@pages.post("/upload", "operator", takes_file=True)
+def preview(visit: Visit) -> Response:
+    file = visit.form.get("file")
+    if not isinstance(file, UploadFile) or not file.filename:
+        raise UsageError("choose a file")
+    name = re.sub(r"[\x00-\x1f\x7f]", "", re.split(r"[/\\]", file.filename)[-1])[-200:]
+    staged = visit.asked(_Staged).model_copy(update={"name": name, "id": uuid4()})
+    offer = _offer(visit, visit.desk, staged)
+    _make_room(offer.path)
+    with offer.path.open("wb") as copy:
+        shutil.copyfileobj(file.file, copy)
+    return visit.render("preview", staged=staged, offer=offer, preview=offer.preview())
+
+
+@pages.post("/upload/accept", "operator")
+def accept(visit: Visit) -> Response:
+    staged = visit.asked(_Staged)
+    offer = _offer(visit, visit.desk, staged)
+    if not offer.path.exists():
+        raise UsageError("that upload is no longer kept; send the file again")
+    run_id, ended = visit.service.start(
+        visit.user, lambda desk: _offer(visit, desk, staged).accept(staged.why)
+    )
+    offer.path.unlink(missing_ok=True)
+    days.report(visit, run_id, has_ended=ended.wait(PATIENCE_SECONDS))
+    return visit.go(day_url(offer.scope.key, offer.day))
+
+
+def _offer(visit: Visit, desk: Desk, staged: _Staged) -> Offer:
+    key, _, side = staged.source.partition(" ")
+    # Named for all that the preview showed, so that nothing else can be accepted in its place.
+    shown = digest(staged.source, staged.day, staged.name, str(staged.id))
+    path = desk.control.var / "cache" / "uploads" / f"{digest(visit.user.id)}.{shown}"
+    return Offer(desk, visit.user, desk.scope(key), side, staged.day, staged.name, path)
+
+
+def _make_room(path: Path) -> None:
+    """Each user has one upload waiting, for an hour."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    for other in path.parent.iterdir():
+        if other.stem == path.stem or other.stat().st_mtime < time.time() - KEPT_SECONDS:
+            other.unlink(missing_ok=True)
