@@ -4,12 +4,18 @@ telemetry:
 nux:
   enabled: false
 
-# A large day uses every core, and up to 2 GB.
-concurrency:
-  runs:
-    max_concurrent_runs: 2
-
 retention:
   sensor:
     purge_after_days:
       skipped: 1
+
+# For a run whose process was lost. One that failed by itself would only fail again.
+run_retries:
+  enabled: true
+  max_retries: 2
+  retry_on_asset_or_op_failure: false
+
+run_queue:
+  dequeue_interval_seconds: 1
+  # A large day uses every core, and up to 4 GB.
+  max_concurrent_runs: 2

@@ -1,6 +1,7 @@
 """What the UI shows of a day, whether Dagster or the CLI ran it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
+from datetime import date
 from typing import Any
 
 import dagster as dg
@@ -15,12 +16,64 @@ from resources.partitions import key_of
 
 RAW_CAPTURE, COMPLETENESS, MATCHING, SUMMARIES = "raw_capture", "completeness", "matching", "summaries"
 CHECK = "is_complete"
+ASSETS = RAW_CAPTURE, COMPLETENESS, MATCHING, SUMMARIES
 TOP_DIFFERENCES = 10
+_LISTED_REASONS = 20
 
 Metadata = dict[str, Any]
+Event = dg.AssetMaterialization | dg.AssetCheckEvaluation
 
 
-def of_capture(day: Day) -> Metadata:
+def of_days(
+    control: Control, days: Sequence[Day], selected: Collection[str], neighbours: Sequence[Day] = ()
+) -> Iterator[Event]:
+    """Only a matched day gets past the check. Of `neighbours`, just the summaries have changed."""
+    for day in days:
+        if RAW_CAPTURE in selected:
+            yield _materialization(RAW_CAPTURE, day, _of_capture(day))
+        if COMPLETENESS in selected:
+            yield _materialization(COMPLETENESS, day, _of_completeness(day))
+        if CHECK in selected:
+            yield _check(day.scope, day.business_date, day.is_complete or day.is_partial, day.reason)
+        if MATCHING in selected and day.status == "matched":
+            yield _materialization(MATCHING, day, _of_matching(day))
+    if SUMMARIES in selected:
+        changed = {(day.scope, day.business_date): day for day in (*neighbours, *days)}
+        yield from _summaries(control, list(changed.values()))
+
+
+def of_no_days(scope: str, dates: Sequence[date], selected: Collection[str]) -> Iterator[Event]:
+    """Partitions are a rectangle. Its dates outside a scope's own would otherwise fail a backfill."""
+    note = "outside the scope's start and end, so there is nothing to reconcile"
+    for on in dates:
+        for asset in filter(selected.__contains__, ASSETS):
+            yield dg.AssetMaterialization(asset, note, partition=key_of(scope, on))
+        if CHECK in selected:
+            yield _check(scope, on, True, note)
+
+
+def reasons(days: Sequence[Day]) -> str:
+    lines = [
+        f"{day.scope} {day.business_date} is {day.status}: {day.reason or 'it has not been matched'}"
+        for day in days
+    ]
+    if len(lines) > _LISTED_REASONS:
+        lines[_LISTED_REASONS:] = [f"and {len(lines) - _LISTED_REASONS} more"]
+    return "\n".join(lines)
+
+
+def _check(scope: str, on: date, has_passed: bool, reason: str | None) -> dg.AssetCheckEvaluation:
+    return dg.AssetCheckEvaluation(
+        dg.AssetKey(COMPLETENESS),
+        CHECK,
+        passed=has_passed,
+        description=reason,
+        blocking=True,
+        partition=key_of(scope, on),
+    )
+
+
+def _of_capture(day: Day) -> Metadata:
     files = [
         {"side": side, "file": raw.name, "bytes": raw.size_bytes, "sha256": raw.sha256}
         for side, snapshot in day.snapshots.items()
@@ -29,7 +82,7 @@ def of_capture(day: Day) -> Metadata:
     return {"version": day.version, "files": _table(files)}
 
 
-def of_completeness(day: Day) -> Metadata:
+def _of_completeness(day: Day) -> Metadata:
     metadata: Metadata = {"verdict": "complete" if day.is_complete else day.status}
     if day.reason:
         metadata["reason"] = dg.MetadataValue.text(day.reason)
@@ -40,7 +93,7 @@ def of_completeness(day: Day) -> Metadata:
     return metadata
 
 
-def of_matching(day: Day) -> Metadata:
+def _of_matching(day: Day) -> Metadata:
     if not day.result:
         return {}
     bill, local = (day.result.matching.own(side) for side in SIDES)
@@ -57,7 +110,7 @@ def of_matching(day: Day) -> Metadata:
     } | {f"{change.side}_changes": change.describe(day.currency) for change in day.latest_changes}
 
 
-def summaries(control: Control, days: Sequence[Day]) -> list[dg.AssetMaterialization]:
+def _summaries(control: Control, days: Sequence[Day]) -> list[dg.AssetMaterialization]:
     matched = [day for day in days if day.status == "matched"]
     if not matched:
         return []
@@ -69,7 +122,7 @@ def summaries(control: Control, days: Sequence[Day]) -> list[dg.AssetMaterializa
         ):
             top.setdefault((row.pop("scope"), row.pop("business_date")), []).append(row)
     return [
-        materialization(
+        _materialization(
             SUMMARIES,
             day,
             day.result.figures.model_dump()
@@ -88,7 +141,7 @@ def summaries(control: Control, days: Sequence[Day]) -> list[dg.AssetMaterializa
     ]
 
 
-def materialization(asset: str, day: Day, metadata: Metadata) -> dg.AssetMaterialization:
+def _materialization(asset: str, day: Day, metadata: Metadata) -> dg.AssetMaterialization:
     return dg.AssetMaterialization(asset, partition=key_of(day.scope, day.business_date), metadata=metadata)
 
 

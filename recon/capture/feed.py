@@ -67,11 +67,11 @@ class Feed:
     scope: Scope
     side: Side
 
-    @property
+    @cached_property
     def source(self) -> Source:
         return self.scope.source(self.side)
 
-    @property
+    @cached_property
     def platform(self) -> Platform | None:
         """The platform whose sub-merchants all read this source, if they do."""
         platform = self.workspace.platforms.get(self.scope.key)
@@ -85,7 +85,7 @@ class Feed:
     def token_env(self) -> str | None:
         return self.scope.token_env if isinstance(self.source, HttpSource) and not self.platform else None
 
-    @property
+    @cached_property
     def is_void(self) -> bool:
         """Where each sub-merchant has a source of its own, no row is unclaimed."""
         return self.scope.is_unclaimed and not self.platform
@@ -94,7 +94,7 @@ class Feed:
     def is_live(self) -> bool:
         return not self.is_void and not isinstance(self.source, FileSource)
 
-    @property
+    @cached_property
     def is_polled(self) -> bool:
         """A look may take long: it crosses a network, or reads new statements."""
         if isinstance(self.source, FileSource):

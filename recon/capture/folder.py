@@ -1,5 +1,8 @@
 """A day's files in a folder, on this machine or another."""
 
+# A sensor's tick looks at thousands of files, and pathlib would take most of its time.
+# ruff: noqa: PTH116, PTH118, PTH207, PTH208
+
 import fnmatch
 import glob
 import os
@@ -10,7 +13,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from functools import partial
-from pathlib import Path, PurePosixPath
+from pathlib import Path
+from stat import S_ISREG
 from typing import Protocol, TypeVar
 from uuid import uuid4
 
@@ -23,6 +27,7 @@ from recon.model.source import FileSource, split_origin
 # Names that uploaders, browsers and editors give to files that are not finished.
 _UNFINISHED = (".tmp", ".temp", ".part", ".partial", ".filepart", ".crdownload", ".download", "~")
 _SETTLED_NS = 2 * 10**9
+_SPECIAL = re.compile(r"[{*?\[]")
 
 T = TypeVar("T")
 
@@ -66,7 +71,7 @@ class Folder:
         return self._finished(self.source.path, day)
 
     def _finished(self, pattern: str, day: date) -> list[Listed]:
-        named = ((PurePosixPath(file.path).name.lower(), file) for file in self.shelf.find(pattern, day))
+        named = ((file.path.rpartition("/")[2].lower(), file) for file in self.shelf.find(pattern, day))
         return [file for name, file in named if not name.endswith(_UNFINISHED) and not name.startswith("~$")]
 
 
@@ -91,31 +96,36 @@ class LocalShelf:
         """Listing a folder of years again for each of its days would take their square."""
         folder, name = os.path.split(pattern)
         start = literal_start(name)
-        if literal_start(folder) != folder or start in ("", name):
+        if literal_start(folder) != folder or not start:
             return self._glob(pattern)
+        if start == name:
+            return [pattern] if os.path.lexists(self._path(pattern)) else []
         try:
-            changed_ns = (self.root / folder).stat().st_ctime_ns
+            changed_ns = os.stat(self._path(folder)).st_ctime_ns
+            # A folder's time is coarse, and may not show a change that closely follows the last.
+            if time.time_ns() - changed_ns < _SETTLED_NS:
+                return self._glob(pattern)
+            if folder not in self._listings or self._listings[folder][0] != changed_ns:
+                self._listings[folder] = changed_ns, sorted(os.listdir(self._path(folder)))
         except OSError:
             return []
-        # A folder's time is coarse, and may not show a change that closely follows the last.
-        if time.time_ns() - changed_ns < _SETTLED_NS:
-            return self._glob(pattern)
-        if folder not in self._listings or self._listings[folder][0] != changed_ns:
-            self._listings[folder] = changed_ns, sorted(self._glob("*", folder, hidden=True))
         candidates = _beginning(self._listings[folder][1], start, str)
         return [pattern.removesuffix(name) + found for found in fnmatch.filter(candidates, name)]
 
-    def _glob(self, pattern: str, folder: str = "", *, hidden: bool = False) -> list[str]:
-        return glob.glob(pattern, root_dir=self.root / folder, recursive=True, include_hidden=hidden)  # noqa: PTH207
+    def _glob(self, pattern: str) -> list[str]:
+        return glob.glob(pattern, root_dir=self.root, recursive=True)
+
+    def _path(self, name: str) -> str:
+        return os.path.join(self.root, name)
 
     def _listed(self, name: str) -> Listed | None:
         try:
-            stat = (self.root / name).stat()
+            stat = os.stat(self._path(name))
         except FileNotFoundError:
             return None  # Renamed since the listing.
         # A copy that keeps modification times cannot set the inode's change time back.
         listed = Listed(name, stat.st_size, min(stat.st_mtime_ns, stat.st_ctime_ns), str(stat.st_ctime_ns))
-        return listed if (self.root / name).is_file() else None
+        return listed if S_ISREG(stat.st_mode) else None
 
 
 class RemoteShelf:
@@ -159,8 +169,8 @@ def _beginning(ordered: list[T], start: str, name: Callable[[T], str]) -> list[T
 
 def _spellings(pattern: str, day: date) -> list[str]:
     # A gzipped file is the same file, so a pattern need not mention it.
-    return [pattern.format(date=day) + end for end in ("", ".gz")]
+    return [plain := pattern.format(date=day), plain + ".gz"]
 
 
 def literal_start(pattern: str) -> str:
-    return re.split(r"[{*?\[]", pattern)[0]
+    return _SPECIAL.split(pattern, 1)[0]

@@ -43,6 +43,7 @@ def cli() -> None:
 for command in (
     demo.demo,
     dagster.up,
+    dagster.worker,
     serving.serve,
     setting_up.init,
     setting_up.doctor,

@@ -1,9 +1,10 @@
 """Which days have new inputs. No file is opened and no server is asked here."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from functools import cache
+from itertools import islice
 from typing import Literal
 
 from recon.capture.feed import Feed, claims_digest
@@ -21,6 +22,8 @@ from recon.store.workspace import Workspace
 LOOK_UP_EVERY = timedelta(hours=6)
 UNLOCK_EVERY = timedelta(hours=1)
 ABANDONED_AFTER = timedelta(minutes=10)
+# Each tick looks at today and yesterday, at this many older days, and at a few dates of shared bills.
+RECENT_DAYS, SWEPT_DAYS, SHARED_DATES = 2, 2000, 5
 
 # Of one side: nothing to run on yet, what the day has already, or something new.
 State = Literal["absent", "read", "new"]
@@ -28,33 +31,85 @@ State = Literal["absent", "read", "new"]
 
 @dataclass(frozen=True)
 class Due:
+    scope: Scope
     business_date: date
     stamp: str
     """The same until the day is captured or its inputs change again."""
 
 
 class Arrivals:
+    """One tick's view. Days that are `busy` have a run already, and are passed over."""
+
     def __init__(
-        self, workspace: Workspace, control: Control, polls: Mapping[str, Poll], now: datetime
+        self,
+        workspace: Workspace,
+        control: Control,
+        polls: Mapping[str, Poll],
+        now: datetime,
+        busy: Container[tuple[str, date]] = (),
     ) -> None:
         self._workspace, self._control, self._polls, self._now = workspace, control, polls, now
+        self._busy = busy
+        self._feeds = {
+            key: [Feed(workspace, scope, side) for side in scope.sides]
+            for key, scope in workspace.scopes.items()
+        }
         self._looks: dict[tuple[str, date], Answer | None] = {}
         self._shelf, self._latest_snapshot = LocalShelf(workspace.root), cache(control.latest_snapshot)
 
-    def due_days(self, scope: Scope) -> Iterator[Due]:
+    def sweep(self, resume: date | None) -> tuple[list[Due], date | None]:
+        """The due days of the latest dates and of a slice of older ones, and where the next slice starts.
+
+        A tick thus costs the same however long the history, and every date has its turn.
+        """
+        scopes = self._workspace.scopes.values()
+        first, today = min(scope.start for scope in scopes), max(s.date_at(self._now) for s in scopes)
+        old = min(scope.date_at(self._now) for scope in scopes) - timedelta(RECENT_DAYS)
+        last = min(resume or old, old)
+        swept = max(first, last - timedelta(max(SWEPT_DAYS // len(scopes), 1) - 1))
+        spans = [(swept, last), (old + timedelta(1), today)]
+        reissued = (on for on in self._shared_news(old) if not swept <= on <= last)
+        spans += [(on, on) for on in islice(reissued, SHARED_DATES)]
+        due = [due for span in spans for due in self._due_days(*span)]
+        return due, swept - timedelta(1) if swept > first else None
+
+    def _shared_news(self, last: date) -> Iterator[date]:
+        """A platform's unclaimed scope reads all that it shares, so one scope tells for thousands."""
+        found = set()
+        for key, scope in self._workspace.scopes.items():
+            if scope.is_unclaimed:
+                for day in self._days([key], scope.start, last):
+                    if day.business_date not in found and self._has_news(day):
+                        found.add(day.business_date)
+                        yield day.business_date
+
+    def _has_news(self, day: Day) -> bool:
+        feeds = self._feeds[day.scope]
+        states = {self._state(feed, day, self._answer(feed, day.business_date)) for feed in feeds}
+        return "new" in states and "absent" not in states
+
+    def _days(self, keys: list[str] | None, first: date, last: date) -> Iterator[Day]:
+        stored = {(day.scope, day.business_date): day for day in self._control.days(keys, first, last)}
+        for key in keys or self._feeds:
+            scope = self._workspace.scopes[key]
+            for on in scope.dates(first, min(last, scope.date_at(self._now))):
+                if (key, on) not in self._busy:
+                    yield stored.get((key, on)) or Day(scope=key, business_date=on)
+
+    def _due_days(self, first: date, last: date) -> Iterator[Due]:
         """Days whose sources have all come to rest, and are not what the store has."""
-        stored = {day.business_date: day for day in self._control.days([scope.key])}
-        feeds = [Feed(self._workspace, scope, side) for side in scope.sides]
-        for business_date in scope.dates(scope.start, scope.date_at(self._now)):
-            day = stored.get(business_date) or Day(scope=scope.key, business_date=business_date)
-            answers = [self._answer(feed, business_date) for feed in feeds]
+        for day in self._days(None, first, last):
+            feeds = self._feeds[day.scope]
+            answers = [self._answer(feed, day.business_date) for feed in feeds]
             states = {self._state(feed, day, answer) for feed, answer in zip(feeds, answers, strict=True)}
+            if "absent" in states:
+                continue
             reasons = self._other_reasons(feeds, day, answers)
-            if "absent" not in states and ("new" in states or any(reasons)):
+            if "new" in states or any(reasons):
                 seen = [
                     (feed.key, answer and answer.stamps) for feed, answer in zip(feeds, answers, strict=True)
                 ]
-                yield Due(business_date, digest(day.captures, seen, reasons))
+                yield Due(feeds[0].scope, day.business_date, digest(day.captures, seen, reasons))
 
     def _answer(self, feed: Feed, day: date) -> Answer | None:
         if feed.is_polled:

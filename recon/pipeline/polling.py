@@ -26,7 +26,7 @@ LONGEST_WAIT = timedelta(minutes=30)
 OLD, LONGEST_WAIT_WHEN_OLD = timedelta(days=7), timedelta(hours=12)
 DAYS_ASKED_AT_ONCE = 31
 POLLS_PER_CHANNEL = 4
-PATIENCE_SECONDS = 2.0
+PATIENCE_SECONDS = 0.5
 
 log = logging.getLogger("recon")
 

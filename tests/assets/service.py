@@ -2,13 +2,24 @@
 
 import json
 import signal
-import socket
 import subprocess
 import time
 import urllib.request
 from contextlib import contextmanager, suppress
 
 import psutil
+
+from resources.events import ASSETS
+from tests.servers import free_port
+
+_BACKFILL = """mutation($days: [String!]!, $assets: [AssetKeyInput!]) {
+  launchPartitionBackfill(backfillParams: {partitionNames: $days, assetSelection: $assets}) {
+    ... on LaunchBackfillSuccess { backfillId }
+  }
+}"""
+_STATUS = """query($id: String!) {
+  partitionBackfillOrError(backfillId: $id) { ... on PartitionBackfill { status } }
+}"""
 
 
 def eventually(probe, seconds=120):
@@ -24,9 +35,7 @@ def eventually(probe, seconds=120):
 @contextmanager
 def recon_up(command, root, *options):
     """Yields a function that asks GraphQL. Afterwards checks that nothing is left running."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    port = free_port()
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
     def ask(query, **variables):
@@ -37,7 +46,9 @@ def recon_up(command, root, *options):
         with opener.open(request, timeout=30) as reply:
             return json.load(reply)["data"]
 
-    process = subprocess.Popen([*command, "up", "--port", str(port), *options], cwd=root)
+    process = subprocess.Popen(
+        [*command, "up", "--port", str(port), "--serve-port", str(free_port()), *options], cwd=root
+    )
     try:
         eventually(lambda: ask("{ assetNodes { id } }")["assetNodes"])
         yield ask
@@ -50,11 +61,32 @@ def recon_up(command, root, *options):
     assert [child for child in children if _is_alive(child)] == []
 
 
+def backfill(ask, days, seconds=120):
+    """Launches one of all assets, and returns how it ended."""
+    launched = ask(_BACKFILL, days=days, assets=[{"path": [asset]} for asset in ASSETS])
+
+    def end():
+        status = ask(_STATUS, id=launched["launchPartitionBackfill"]["backfillId"])
+        return (found := status["partitionBackfillOrError"]["status"]) != "REQUESTED" and found
+
+    return eventually(end, seconds)
+
+
+def run_statuses(ask):
+    """Without the desk's."""
+    runs = ask("{ runsOrError { ... on Runs { results { jobName status } } } }")["runsOrError"]["results"]
+    return sorted(run["status"] for run in runs if run["jobName"] != "work")
+
+
 def matched_partitions(ask):
+    return partition_stats(ask)["numMaterialized"]
+
+
+def partition_stats(ask):
     query = """{ assetNodeOrError(assetKey: {path: ["matching"]}) {
-        ... on AssetNode { partitionStats { numMaterialized } }
+        ... on AssetNode { partitionStats { numMaterialized numFailed numPartitions } }
     } }"""
-    return ask(query)["assetNodeOrError"]["partitionStats"]["numMaterialized"]
+    return ask(query)["assetNodeOrError"]["partitionStats"]
 
 
 def _is_alive(process):

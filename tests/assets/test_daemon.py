@@ -3,23 +3,15 @@ import sys
 import duckdb
 
 from resources.partitions import key_of
-from tests.assets.service import eventually, matched_partitions, recon_up
+from tests.assets.service import (
+    backfill,
+    eventually,
+    matched_partitions,
+    partition_stats,
+    recon_up,
+    run_statuses,
+)
 from tests.shop import SCOPE, day, pay
-
-BACKFILL = """
-mutation($days: [String!]!) {
-  launchPartitionBackfill(backfillParams: {
-    partitionNames: $days,
-    assetSelection: [
-      {path: ["raw_capture"]}, {path: ["completeness"]}, {path: ["matching"]}, {path: ["summaries"]}
-    ]
-  }) { ... on LaunchBackfillSuccess { backfillId } }
-}
-"""
-STATUS = """
-query($id: String!) { partitionBackfillOrError(backfillId: $id) { ... on PartitionBackfill { status } } }
-"""
-RUNS = "{ runsOrError { ... on Runs { results { jobName status } } } }"
 
 
 def test_the_daemon_matches_a_dropped_bill_and_a_backfill_while_an_analyst_stays_connected(shop):
@@ -32,11 +24,6 @@ def test_the_daemon_matches_a_dropped_bill_and_a_backfill_while_an_analyst_stays
         assert shop.sql("select status from days") == [("matched",)] * 2
         assert analyst.sql("select count(*) from matches").fetchall() == [(1,)]
 
-        days = [key_of(SCOPE, day(on)) for on in (1, 2, 3)]
-        backfill = ask(BACKFILL, days=days)["launchPartitionBackfill"]["backfillId"]
-        eventually(
-            lambda: ask(STATUS, id=backfill)["partitionBackfillOrError"]["status"].startswith("COMPLETED")
-        )
-        runs = ask(RUNS)["runsOrError"]["results"]
-        assert [run["status"] for run in runs if run["jobName"] != "work"] == ["SUCCESS"] * 2
-        assert matched_partitions(ask) == 2
+        assert backfill(ask, [key_of(SCOPE, day(on)) for on in (1, 2, 3)]) == "COMPLETED_FAILED"
+        assert run_statuses(ask) == ["FAILURE", "SUCCESS"]
+        assert (matched_partitions(ask), partition_stats(ask)["numFailed"]) == (2, 1)

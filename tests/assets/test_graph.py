@@ -4,12 +4,16 @@ from datetime import timedelta
 
 import dagster as dg
 import pytest
+from dagster._core.execution.backfill import BulkActionStatus, PartitionBackfill
 
+from recon.store import beats, horizon
+from recon.store.control import Control
 from recon.store.run import Run, utc_now
 from recon_assets.definitions import JOB, build
 from resources.partitions import key_of
+from resources.workspace import started_by
 from tests.books import Books
-from tests.shop import SCOPE, day, pay
+from tests.shop import SCOPE, day, noon, pay, toml
 
 A = pay("A")
 ASSETS = ["raw_capture", "completeness", "matching", "summaries"]
@@ -49,8 +53,8 @@ def launch(shop, instance):
 def tick(shop, instance):
     cursors = {}
 
-    def tick(name):
-        defs = build(shop.root)
+    def tick(name="arrivals", defs=None):
+        defs = defs or build(shop.root)
         given = {"instance_ref": instance.get_ref(), "definitions": defs, "resources": defs.resources}
         with dg.build_sensor_context(cursor=cursors.get(name), **given) as context:
             result = defs.resolve_sensor_def(name).evaluate_tick(context)
@@ -62,6 +66,33 @@ def tick(shop, instance):
 
 def done(instance, asset):
     return sorted(int(key[8:10]) for key in instance.get_materialized_partitions(dg.AssetKey(asset)))
+
+
+def failed(shop, instance, asset="matching"):
+    """As the UI has it."""
+    partitions = build(shop.root).resolve_asset_graph().get(dg.AssetKey(asset)).partitions_def
+    keys = [key_of(SCOPE, day(on)) for on in range(1, 6)]
+    statuses = instance.get_status_by_partition(dg.AssetKey(asset), keys, partitions)
+    return [int(key[8:10]) for key in keys if statuses[key] and statuses[key].name == "FAILED"]
+
+
+def record(instance, request, status, *, has_started=True):
+    """The run that the daemon would have made of a request."""
+    tags = request.tags | {"dagster/sensor_name": "arrivals", "dagster/max_retries": "0"}
+    run = instance.add_run(dg.DagsterRun(request.job_name, run_config=request.run_config, tags=tags))
+    for event in ["PIPELINE_START"] * has_started + [f"PIPELINE_{status}"]:
+        instance.report_dagster_event(dg.DagsterEvent(event, run.job_name), run.run_id)
+    return run
+
+
+def days_of(request):
+    listed = request.partition_key or " ".join(request.run_config["ops"]["reconcile_batch"]["config"]["days"])
+    return [int(name[8:10]) for name in listed.split()]
+
+
+def run_batch(shop, instance, request):
+    job = build(shop.root).resolve_job_def(request.job_name)
+    assert job.execute_in_process(request.run_config, instance).success
 
 
 def age(*paths):
@@ -120,13 +151,33 @@ def test_each_asset_can_be_launched_alone(shop, launch, instance):
         assert [done(instance, name) for name in ASSETS] == [[1]] * (number + 1) + [[]] * (3 - number)
 
 
-def test_one_bad_day_in_a_range_fails_no_other_and_is_not_shown_as_matched(shop, launch, instance):
+def test_each_day_of_a_range_shows_its_own_status_whoever_ran_it_last(shop, launch, tick, instance):
+    shop.configure(rules=f"end = {day(4)}")
     for on, amount in ((1, "1"), (2, "x"), (4, "1")):
         shop.deliver(on, [pay(f"T{on}", amount=amount)], [pay(f"T{on}", amount="1")])
-    result = launch(1, 4)
-    [check] = result.get_asset_check_evaluations()
-    assert (result.success, check.passed, check.severity.value) == (True, False, "WARN")
-    assert done(instance, "matching") == done(instance, "summaries") == [1, 4]
+    result = launch(1, 5)
+    checks = {int(check.partition[8:10]): check.passed for check in result.get_asset_check_evaluations()}
+    assert (result.success, checks) == (False, {1: True, 2: False, 3: False, 4: True, 5: True})
+    assert done(instance, "matching") == done(instance, "summaries") == [1, 4, 5]
+    assert (failed(shop, instance), failed(shop, instance, "raw_capture")) == ([2, 3], [])
+
+    shop.write("bill", [pay("T1", amount="x")])
+    shop.write("bill", [pay("T2", amount="1")], 2)
+    shop.run(1, 2)
+    tick()
+    for event in tick("other_runs").asset_events:
+        instance.report_runless_asset_event(event)
+    assert failed(shop, instance) == failed(shop, instance, "summaries") == [1, 3]
+
+
+def test_a_scope_that_fails_stops_no_other_in_its_range(shop, instance):
+    shop.deliver(1, [A], [A])
+    instance.add_dynamic_partitions("scope", ["gone/wechat/CNY", "aaa/wechat/CNY", SCOPE])
+    ends = {"start": "gone/wechat/CNY", "end": SCOPE}
+    tags = {f"dagster/asset_partition_range_{end}": key_of(scope, day(1)) for end, scope in ends.items()}
+    job = build(shop.root).resolve_job_def(JOB)
+    assert not job.execute_in_process(instance=instance, tags=tags, raise_on_error=False).success
+    assert (done(instance, "matching"), failed(shop, instance)) == ([1], [])
 
 
 def test_the_schedule_works_the_desk(shop, instance):
@@ -158,33 +209,82 @@ def test_the_sensor_requests_a_day_when_all_its_files_have_come_to_rest(shop, ti
     assert tick("arrivals").run_requests[0].run_key != request.run_key
 
 
-def test_a_day_whose_run_died_before_capturing_is_requested_three_times_at_most(shop, tick, instance):
+def test_a_day_whose_runs_fail_before_capturing_is_tried_three_times_at_most(shop, tick, instance):
     shop.deliver(1, [A], [A])
     age(shop.file("bill"), shop.file("local"))
-    keys = set()
-    for _ in range(4):
-        [request] = tick("arrivals").run_requests
+    defs, keys = build(shop.root), set()
+    for has_started in (False, True, True, True):
+        [request] = tick(defs=defs).run_requests
         keys.add(request.run_key)
-        tags = {"dagster/run_key": request.run_key}
-        instance.add_run(dg.DagsterRun(JOB, status=dg.DagsterRunStatus.FAILURE, tags=tags))
-    assert len(keys) == 3
+        record(instance, request, "FAILURE", has_started=has_started)
+    assert (len(keys), tick(defs=defs).run_requests) == (4, [])
 
 
-@pytest.mark.parametrize("status", [dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED])
-def test_a_run_that_was_killed_is_failed_and_its_day_requested_again(
-    shop, tick, instance, monkeypatch, status
-):
+@pytest.mark.parametrize("is_frozen", [False, True])
+def test_a_run_that_falls_silent_is_failed_and_its_day_requested_again(shop, tick, instance, is_frozen):
     shop.deliver(1, [A], [A])
     age(shop.file("bill"), shop.file("local"))
-    [request] = tick("arrivals").run_requests
-    run = instance.add_run(dg.DagsterRun(JOB, status=status, tags={"dagster/run_key": request.run_key}))
-    assert tick("arrivals").run_requests[0].run_key == request.run_key
-    monkeypatch.setattr("sensors.arrivals.ABANDONED_AFTER", timedelta(seconds=-5))
-    with Run.start(shop.workspace, f"dagster {run.run_id}", lambda: utc_now() + timedelta(hours=1)):
-        assert tick("arrivals").run_requests[0].run_key == request.run_key
-    dead = instance.add_run(dg.DagsterRun(JOB, status=status, tags=run.tags))
-    assert tick("arrivals").run_requests[0].run_key != request.run_key
-    assert instance.get_run_by_id(dead.run_id).is_failure
+    [request] = tick().run_requests
+    run = record(instance, request, "START" if is_frozen else "STARTING", has_started=False)
+    with Run.start(shop.workspace, started_by(run) if is_frozen else "another"):
+        assert (tick().run_requests, instance.get_run_by_id(run.run_id).is_finished) == ([], False)
+        later = build(shop.root, lambda: utc_now() + timedelta(minutes=3 if is_frozen else 11))
+        assert tick(defs=later).run_requests[0].run_key != request.run_key
+    assert instance.get_run_by_id(run.run_id).is_failure
+
+
+def test_a_shared_bill_is_one_run_and_its_reissue_is_seen_out_of_turn(shop, tick, instance, monkeypatch):
+    monkeypatch.setattr("recon.pipeline.arrivals.SWEPT_DAYS", 1)
+    merchants = [toml({"merchant": f"m{n}", "sub_account": f"{n}"}) for n in range(2)]
+    shop.configure(merchant=f"merchants = [{{ {' }, { '.join(merchants)} }}]")
+    for rows in ("", "1,O,T,10.00,0\n"):
+        for side in ("bill", "local"):
+            shop.file(side).write_text(f"id,order_id,channel_txn_id,amount,sub_account\n{rows}")
+            age(shop.file(side))
+        [request] = tick().run_requests
+        assert days_of(request) == [1] * 3
+        run = record(instance, request, "START")
+        assert tick().run_requests == []
+        run_batch(shop, instance, request)
+        instance.delete_run(run.run_id)
+    assert (tick().run_requests, shop.sql("select sum(matched) from days")) == ([], [(1,)])
+    shown = [e.partition for e in tick("other_runs").asset_events if e.asset_key.path == ["matching"]]
+    assert shown == [key_of(f"{name}/wechat/CNY", day(1)) for name in ("_unclaimed", "m0", "m1")]
+
+
+def test_every_old_day_has_its_turn_and_a_crowd_goes_in_batches(shop, tick, monkeypatch):
+    monkeypatch.setattr("recon.pipeline.arrivals.SWEPT_DAYS", 12)
+    for on in range(1, 17):
+        shop.deliver(on, [], [])
+        age(shop.file("bill", on), shop.file("local", on))
+    defs = build(shop.root, lambda: noon(18))
+    monkeypatch.setattr("recon.capture.delivery.Sighting.is_quiet", lambda *_: True)
+    ticks = [[days_of(request) for request in tick(defs=defs).run_requests] for _ in range(3)]
+    assert ticks == [[list(range(5, 17))], [[1], [2], [3], [4]], ticks[0]]
+    assert noon(18) == beats.latest(Control(shop.root / "var"))["daemon"]
+
+
+def test_the_window_rolls_and_a_day_that_has_left_it_is_still_reconciled(shop, tick, instance, monkeypatch):
+    stale = build(shop.root)
+    tick()
+    monkeypatch.setattr("resources.partitions.MAX_PARTITIONS", 20)
+    backfill = PartitionBackfill("b", BulkActionStatus.REQUESTED, False, {}, 0.0, partition_names=[])
+    instance.add_backfill(backfill)
+    tick(defs=stale)
+    instance.update_backfill(backfill.with_status(BulkActionStatus.COMPLETED_SUCCESS))
+    queued = instance.add_run(dg.DagsterRun(JOB, tags={"dagster/partition": key_of(SCOPE, day(1))}))
+    tick(defs=stale)
+    assert horizon.read(shop.root) == day(1)
+
+    instance.report_run_canceled(queued)
+    shop.deliver(1, [A], [A])
+    age(shop.file("bill"), shop.file("local"))
+    instance.add_dynamic_partitions("scope", [SCOPE])
+    run_batch(shop, instance, *tick(defs=stale).run_requests)
+    partitions = build(shop.root).resolve_asset_graph().get(dg.AssetKey("matching")).partitions_def
+    keys = partitions.get_partition_keys(dynamic_partitions_store=instance)
+    assert (14 <= len(keys) <= 20, keys[-1]) == (True, key_of(SCOPE, utc_now().date() + timedelta(1)))
+    assert (shop.sql("select status from days"), tick("other_runs").asset_events) == ([("matched",)], [])
 
 
 def test_settings_that_change_back_are_requested_again(shop, tick, launch):
@@ -204,7 +304,8 @@ def test_days_run_from_the_cli_are_reported_once_and_not_requested_again(shop, t
     age(shop.file("bill"), shop.file("local"))
     shop.run(1, 2)
     launch(3)
-    events = tick("cli_runs").asset_events
+    assert tick().run_requests == []
+    events = tick("other_runs").asset_events
     shown = {
         (int(e.partition[8:10]), e.asset_key.to_user_string())
         for e in events
@@ -212,7 +313,7 @@ def test_days_run_from_the_cli_are_reported_once_and_not_requested_again(shop, t
     }
     assert shown == {(1, name) for name in ASSETS} | {(2, name) for name in ASSETS[:2]}
     assert sorted(e.passed for e in events if isinstance(e, dg.AssetCheckEvaluation)) == [False, True]
-    assert (tick("cli_runs").asset_events, tick("arrivals").run_requests) == ([], [])
+    assert tick("other_runs").asset_events == []
 
 
 def test_a_day_that_is_still_going_on_is_matched_provisionally_and_not_marked_done(shop, instance):

@@ -38,8 +38,7 @@ class Sensor:
         control = Control(workspace.var)
         self.polls = self.poller.poll(workspace, control)
         arrivals = Arrivals(workspace, control, self.polls, self.clock())
-        due = ((scope, due) for scope in workspace.scopes.values() for due in arrivals.due_days(scope))
-        return {(scope.merchant, due.business_date.day): due.stamp for scope, due in due}
+        return {(due.scope.merchant, due.business_date.day): due.stamp for due in arrivals.sweep(None)[0]}
 
     def run(self, *numbers):
         return self.shop.statuses(*numbers, clock=self.clock)
@@ -192,9 +191,10 @@ def test_a_source_is_polled_for_the_days_of_every_scope_that_reads_it(shop, sens
 def test_a_tick_lists_a_folder_once_however_many_days_it_has(shop, sensor, monkeypatch):
     for on in range(1, 21):
         shop.deliver(on, [], [])
-    listed, scandir = [], os.scandir
+    listed = []
     monkeypatch.setattr(folder, "_SETTLED_NS", 0)
-    monkeypatch.setattr(os, "scandir", lambda path: listed.append(str(path)) or scandir(path))
+    for name, real in (("scandir", os.scandir), ("listdir", os.listdir)):
+        monkeypatch.setattr(os, name, lambda path, real=real: listed.append(str(path)) or real(path))
     assert len(sensor.tick(days=30)) == 20
     assert len([path for path in listed if "inbox" in path]) == 2
 
