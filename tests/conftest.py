@@ -1,5 +1,6 @@
 import json
 import os
+from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -24,14 +25,14 @@ settings.load_profile("seeded")
 
 
 def pytest_collection_modifyitems(config, items):
-    """Every test that takes `store` runs on PostgreSQL, but by default only with its first parameters."""
-    seen, repeats = set(), []
-    for item in items:
-        if hasattr(item, "callspec") and item.callspec.params.get("store") == "postgres":
-            if (item.parent, item.originalname) in seen and os.environ.get("RECON_POSTGRES_CASES") != "all":
-                repeats.append(item)
-            seen.add((item.parent, item.originalname))
-    config.hook.pytest_deselected(items=repeats)
+    """To save time, a test of several cases runs its first on PostgreSQL and the rest on SQLite."""
+    cases = defaultdict(lambda: {"sqlite": [], "postgres": []})
+    for item in items if os.environ.get("RECON_POSTGRES_CASES") != "all" else ():
+        if hasattr(item, "callspec") and (store := item.callspec.params.get("store")):
+            cases[item.parent, item.originalname][store].append(item)
+    several = [each for each in cases.values() if min(map(len, each.values())) > 1]
+    repeats = {item for each in several for item in (each["sqlite"][0], *each["postgres"][1:])}
+    config.hook.pytest_deselected(items=list(repeats))
     items[:] = [item for item in items if item not in repeats]
 
 
@@ -51,7 +52,7 @@ def store(request):
 
 @pytest.fixture
 def lazy_views(monkeypatch):
-    """Builds the views only for a query. Building them after each step is a third of a desk test's time."""
+    """Builds the views only for a query. Building them after each step takes much of a desk test's time."""
     refresh, connect = views.refresh, views.connect
     monkeypatch.setattr(views, "refresh", lambda _: None)
     monkeypatch.setattr(views, "connect", lambda control: refresh(control) or connect(control))

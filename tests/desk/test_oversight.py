@@ -8,6 +8,7 @@ import pytest
 from recon.desk import audit, holds, tickets
 from recon.model.errors import NotAllowedError, UsageError
 from recon.pipeline import stages
+from recon.store import schema
 from tests.channels.fakes import Scripted
 from tests.desk.office import PAID, UNPAID
 from tests.shop import ACCOUNT, SCOPE, day, pay, refund, toml
@@ -222,6 +223,9 @@ class TestAudit:
 
     def test_no_token_is_stored(self, office, tamper):
         stored = b"".join(path.read_bytes() for path in (office.shop.root / "var").glob("*.*"))
+        with office.desk.reading() as reader:
+            for table in schema.metadata.sorted_tables:
+                stored += repr(reader.connection.execute(table.select()).all()).encode()
         assert b"clerk" in stored
         assert not any(token.encode() in stored for token in office.tokens.values())
 
