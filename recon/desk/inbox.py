@@ -22,6 +22,7 @@ class Inbox:
     closings: list[Closing]
     reasons: dict[str, str]
     """By id, why its first signer asked for it."""
+    has_proposals: bool
 
 
 def of(desk: Desk, limit: int, cursor: str | None = None, *, proposed: bool = False) -> Inbox:
@@ -36,7 +37,8 @@ def of(desk: Desk, limit: int, cursor: str | None = None, *, proposed: bool = Fa
             audit.c.event == "requested",
         )
         reasons = dict(reader.connection.execute(asked).tuples().all())
-        return Inbox(actions, releases, closing.waiting(reader) if is_first else [], reasons)
+        has_proposals = bool(queue.page_of_actions(reader, (), ["proposed"], 1).items)
+        return Inbox(actions, releases, closing.waiting(reader) if is_first else [], reasons, has_proposals)
 
 
 def count(desk: Desk, user: User) -> int:

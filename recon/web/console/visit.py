@@ -37,10 +37,10 @@ _LONGEST_MESSAGE = 300
 
 
 class Visit:
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, *, can_ask_store: bool = True) -> None:
         self.request, self.session, self.form = request, request.session, FormData()
         self.service: Service = request.app.state.service
-        key = self.session.get("key")
+        key = can_ask_store and self.session.get("key")
         self.signed_in = logins.user_of_session(self.service.desk(), key) if key else None
         preferred = request.cookies.get("language") or request.headers.get("accept-language", "")
         self.words = words.of("zh" if preferred.startswith("zh") else "en")
@@ -187,7 +187,7 @@ class Pages:
 def refuse(request: Request, error: Any) -> Response:
     is_ours = isinstance(error, ReconError)
     status = status_of(error) if is_ours else error.status_code
-    return Visit(request).render(
+    return Visit(request, can_ask_store=status < 500).render(
         "refusal", status, code=status, cause=str(error) if is_ours else error.detail
     )
 
