@@ -1,5 +1,6 @@
 """`recon demo`."""
 
+import os
 import shlex
 import shutil
 import subprocess
@@ -28,6 +29,9 @@ def demo(*, folder: Path, as_json: bool) -> None:
     from recon.store.control import Control
     from recon.store.workspace import Workspace
 
+    # A made-up week must not claim the real database, or reach the real workers.
+    for name in ("RECON_DATABASE_URL", "RECON_BROKER_URL"):
+        os.environ.pop(name, None)
     made = week.write(folder, datetime.now(UTC))
     workspace = Workspace.open(folder)
     home, environment = dagster_home(workspace)
