@@ -14,7 +14,7 @@ from benchmarks.day import DAY, Bench
 
 NEXT_DAY = DAY + timedelta(1)
 # Of disk, for each row a side.
-INPUT_BYTES, WORKSPACE_BYTES = 165, 320
+INPUT_BYTES, WORKSPACE_BYTES = 165, 390
 
 _CONFIG = f"""\
 [[scope]]
