@@ -139,7 +139,7 @@ def backfill(root: Path, scopes: int, days: int, rows: int) -> list[Row]:
     with service.recon_up(recon, root / "ui") as ask:
         service.eventually(lambda: service.partition_stats(ask)["numPartitions"] >= len(keys))
         started = time.perf_counter()
-        status = service.backfill(ask, keys, seconds=3600)
+        status = service.eventually(service.backfill(ask, keys), seconds=3600)
         by_ui = time.perf_counter() - started
         stats, runs = service.partition_stats(ask), Counter(service.run_statuses(ask))
     if (stats["numMaterialized"], stats["numFailed"]) != (len(keys) - 1, 1):

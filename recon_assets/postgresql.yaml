@@ -1,4 +1,16 @@
-# Recon sets this variable: RECON_DATABASE_URL, with the schema `dagster`.
-storage:
-  postgres:
+event_log_storage:
+  module: recon_assets.event_log
+  class: PostgresLog
+  config: &database
+    # Recon sets this variable: RECON_DATABASE_URL, with the schema `dagster`.
     postgres_url: { env: DAGSTER_DATABASE_URL }
+
+run_storage:
+  module: dagster_postgres
+  class: PostgresRunStorage
+  config: *database
+
+schedule_storage:
+  module: dagster_postgres
+  class: PostgresScheduleStorage
+  config: *database

@@ -123,9 +123,8 @@ def dagster_home(workspace: "Workspace") -> tuple[Path, dict[str, str]]:
     from recon.store.control import Control
     from recon.store.database import database_url
 
-    environment, parts = dict(os.environ), ["dagster"]
-    if url := database_url():
-        parts.append("postgresql")
+    environment, url = dict(os.environ), database_url()
+    parts = ["dagster", "postgresql" if url else "sqlite"]
     if broker := environment.get(BROKER_VARIABLE):
         _check_broker(broker, has_database=bool(url))
         environment.setdefault(WORKERS_VARIABLE, "2")
@@ -133,7 +132,7 @@ def dagster_home(workspace: "Workspace") -> tuple[Path, dict[str, str]]:
     control = Control(workspace.var)  # Refuses a store that this version must not touch.
     if url:
         environment["DAGSTER_DATABASE_URL"] = _in_own_schema(control, url)
-    home = workspace.var.joinpath("dagster", *parts[1:][-1:])
+    home = workspace.var / "dagster" / (parts[-1] if url else "")
     home.mkdir(parents=True, exist_ok=True)
     if not (settings := home / "dagster.yaml").exists():
         text = "\n".join((files("recon_assets") / f"{part}.yaml").read_text() for part in parts)

@@ -61,15 +61,15 @@ def recon_up(command, root, *options):
     assert [child for child in children if _is_alive(child)] == []
 
 
-def backfill(ask, days, seconds=120):
-    """Launches one of all assets, and returns how it ended."""
+def backfill(ask, days):
+    """Launches one of all assets. Returns a probe for how it ended."""
     launched = ask(_BACKFILL, days=days, assets=[{"path": [asset]} for asset in ASSETS])
 
     def end():
         status = ask(_STATUS, id=launched["launchPartitionBackfill"]["backfillId"])
         return (found := status["partitionBackfillOrError"]["status"]) != "REQUESTED" and found
 
-    return eventually(end, seconds)
+    return end
 
 
 def run_statuses(ask):

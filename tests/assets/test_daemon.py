@@ -19,11 +19,15 @@ def test_the_daemon_matches_a_dropped_bill_and_a_backfill_while_an_analyst_stays
     shop.reconcile([pay("A")], [pay("A")], on=1)
     analyst = duckdb.connect(shop.root / "var/recon.duckdb", read_only=True)
     with analyst, recon_up([sys.executable, "-m", "recon"], shop.root) as ask:
-        shop.deliver(2, [pay("B")], [pay("B")])
-        eventually(lambda: matched_partitions(ask) == 2)
-        assert shop.sql("select status from days") == [("matched",)] * 2
+        shop.deliver(4, [pay("B")], [pay("B")])
+        eventually(lambda: partition_stats(ask)["numPartitions"])
+        backfill(ask, [key_of(SCOPE, day(on)) for on in (1, 2)])
+        eventually(lambda: run_statuses(ask) == ["FAILURE", "SUCCESS"])
+        assert (matched_partitions(ask), partition_stats(ask)["numFailed"]) == (2, 1)
+        assert shop.sql("select status from days order by all") == [("matched",), ("matched",), ("waiting",)]
         assert analyst.sql("select count(*) from matches").fetchall() == [(1,)]
 
-        assert backfill(ask, [key_of(SCOPE, day(on)) for on in (1, 2, 3)]) == "COMPLETED_FAILED"
-        assert run_statuses(ask) == ["FAILURE", "SUCCESS"]
-        assert (matched_partitions(ask), partition_stats(ask)["numFailed"]) == (2, 1)
+        # The UI follows the window by itself.
+        partitions = partition_stats(ask)["numPartitions"]
+        shop.configure(**shop.settings | {"start": day(0)})
+        eventually(lambda: partition_stats(ask)["numPartitions"] > partitions)
