@@ -39,7 +39,7 @@ def take_notes(
     """Match a day alone."""
     if not (names := load(scope).NOTES):
         return {}
-    with duck.connect(scratch) as db:
+    with duck.borrow(scratch) as db:
         prepare(db, scope)
         duck.bind(db, day=day)
         for side, entries in sides.items():

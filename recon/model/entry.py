@@ -48,11 +48,11 @@ ENTRY = pl.Schema(
         "closing": pl.Int64(),
     }
 )
+_EMPTY = {name: pl.lit(None).cast(dtype).alias(name) for name, dtype in ENTRY.items()}
 
 
 def entries(**columns: pl.Series | pl.Expr) -> pl.DataFrame:
     """A batch of entries. The columns that a format does not give are empty."""
     return pl.select([values.alias(name) for name, values in columns.items()]).select(
-        (pl.col(name) if name in columns else pl.lit(None)).cast(dtype).alias(name)
-        for name, dtype in ENTRY.items()
+        pl.col(name).cast(dtype) if name in columns else _EMPTY[name] for name, dtype in ENTRY.items()
     )

@@ -57,7 +57,9 @@ def _paired(run: Run, scope: Scope, day: Day, matching: Matching, folder: Path) 
     bill, local = twins.Half(run.lake, unasked["bill"], "bill"), twins.Half(run.lake, records, "local")
     split = twins.split(bill, local, scope)
     for name, links in (("twins", split.twins), ("leftovers", split.leftovers)):
-        parquet.sink(links.lazy(), folder / f"{name}.parquet")
+        parquet.write(links, folder / f"{name}.parquet")
+    for done in (bill.entries.path, local.entries.path, run.lake.relative(folder / "twins.parquet")):
+        parquet.forget(run.lake, done)
     return matching.but(
         captured=matching.entries if found or day.imports else {},
         before_lookups=unasked["local"] if found else None,

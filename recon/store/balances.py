@@ -14,13 +14,14 @@ from recon.store.lake import Lake
 
 
 def of_bill(lake: Lake, bill: Entries) -> Flows:
-    return _flows(bill.totals, parquet.scan(lake, bill.path))
+    is_small = bill.rows <= parquet.SMALL_ROWS
+    return _flows(bill.totals, (parquet.read if is_small else parquet.scan)(lake, bill.path))
 
 
 def of_rows(lake: Lake, bill: Entries, numbers: Collection[int]) -> Flows:
     rows = parquet.scan(lake, bill.path).with_row_index().filter(pl.col("index").is_in(numbers)).collect()
     (tally := Tally()).add(rows)
-    return _flows(tally.totals(), rows.lazy())
+    return _flows(tally.totals(), rows)
 
 
 def roll(days: Sequence[Day]) -> Iterator[tuple[date, Booking]]:
@@ -40,7 +41,7 @@ def roll(days: Sequence[Day]) -> Iterator[tuple[date, Booking]]:
             yield on, booking
 
 
-def _flows(totals: Sequence[Total], rows: pl.LazyFrame) -> Flows:
+def _flows(totals: Sequence[Total], rows: pl.DataFrame | pl.LazyFrame) -> Flows:
     """The totals have the amounts and fees. Only a row that was settled otherwise needs to be read."""
     parts: list[Flows] = []
     for total in totals:
@@ -49,8 +50,11 @@ def _flows(totals: Sequence[Total], rows: pl.LazyFrame) -> Flows:
             parts += [{total.currency: {"fees": -total.fee}}]
     settled = pl.col("settled_amount")
     is_otherwise = (settled != pl.col("amount")) | pl.col("settled_currency").is_not_null()
+    otherwise = rows.filter(settled.is_not_null() & is_otherwise)
+    if isinstance(otherwise, pl.DataFrame) and otherwise.is_empty():
+        return flows.total(*parts)
     sums = (
-        rows.filter(settled.is_not_null() & is_otherwise)
+        otherwise.lazy()
         .filter(status="succeeded")
         .group_by("currency", "settled_currency")
         .agg(pl.col("amount", "settled_amount").cast(pl.Int128).sum())

@@ -11,7 +11,7 @@ from recon.store.lake import Lake
 
 
 def record(lake: Lake, scratch: Path, day: Day, side: Side, old: Entries, new: Entries) -> Change:
-    with duck.connect(scratch) as db, lake.attempt("changes", day.business_date) as folder:
+    with duck.borrow(scratch) as db, lake.attempt("changes", day.business_date) as folder:
         for name, entries in (("old_rows", old), ("new_rows", new)):
             db.execute(f"create view {name} as from {duck.parquet('entries', [lake / entries.path])}")
         db.execute(duck.script(__package__, "versions"))

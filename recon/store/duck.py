@@ -1,7 +1,9 @@
 """DuckDB, set up once: no downloads, bounded memory, and SQL that lives in files."""
 
 import glob
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -15,6 +17,9 @@ Connection = duckdb.DuckDBPyConnection
 
 # Past this, DuckDB spills to the run's scratch folder.
 MEMORY_MB = 1200
+
+_SESSION = "set TimeZone = 'UTC'; set enable_progress_bar = false"
+_idle: deque[Connection] = deque(maxlen=2)
 
 
 class _Frame(Protocol):
@@ -32,10 +37,31 @@ def connect(scratch: Path, database: Path | str = ":memory:") -> Connection:
         "storage_compatibility_version": "v1.0.0",
     }
     connection = duckdb.connect(database, config=settings)
-    connection.execute(
-        "set TimeZone = 'UTC'; set enable_progress_bar = false; set enable_external_file_cache = false"
-    )
+    connection.execute(f"{_SESSION}; set enable_external_file_cache = false")
     return connection
+
+
+@contextmanager
+def borrow(scratch: Path) -> Iterator[Connection]:
+    """An empty database beside results.sql. Starting DuckDB takes longer than a small day, so it is kept."""
+    try:
+        db = _idle.pop()
+        db.execute(f"set temp_directory = {quote(scratch)}")
+    except IndexError:
+        db = connect(scratch)
+        db.execute(script(__package__, "results"))
+    try:
+        with db.cursor() as own:  # Variables and views of frames end with it.
+            own.execute(f"{_SESSION}; attach ':memory:' as own; set search_path = 'own.main,memory.main'")
+            yield own
+    except BaseException:
+        db.close()
+        raise
+    try:
+        db.execute(f"detach own; set memory_limit = '{MEMORY_MB}MB'; set temp_directory = ''")
+        _idle.append(db)
+    except duckdb.NotImplementedException:  # It has spilled, and is tied to this folder.
+        db.close()
 
 
 @cache

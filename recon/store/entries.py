@@ -1,9 +1,10 @@
 """Entries in the lake: one Parquet file for each side of a day. A row's number is its position."""
 
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import date
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 from polars.io.plugins import register_io_source
@@ -28,9 +29,9 @@ def write(
         path = folder / "entries.parquet"
         if not side:
             return _stream(batches, files, path, lambda _: None).entries(lake.relative(path))
-        index = IndexWriter(lake, folder, side)
+        index = IndexWriter(folder, side)
         tally = _stream(batches, files, path, index.add)
-        index.finish()
+        index.finish(Path.replace)  # Nobody knows the folder yet, and it is synced as a whole.
         return tally.entries(lake.relative(path)).but(has_aliases=index.has_aliases)
 
 
@@ -38,7 +39,7 @@ def write_by_sub_account(
     lake: Lake, day: date, files: Sequence[str], batches: Iterable[pl.DataFrame], scratch: Path
 ) -> Entries:
     """A platform's entries, sorted so that each sub-merchant reads only its own stretch of the file."""
-    with lake.attempt("entries", day) as folder, duck.connect(scratch) as db:
+    with lake.attempt("entries", day) as folder, duck.borrow(scratch) as db:
         draft, path = scratch / "unsorted.parquet", folder / "entries.parquet"
         tally = _stream(batches, files, draft, lambda _: None)
         db.execute(f"""
@@ -69,6 +70,14 @@ def discard(lake: Lake, unpublished: Entries) -> None:
     shutil.rmtree((lake / unpublished.path).parent)
 
 
+def cast(rows: pl.DataFrame, schema: Mapping[str, Any]) -> pl.DataFrame:
+    """Only the columns that need it, since a query costs more than a small batch."""
+    columns = ((rows.get_column(name), dtype) for name, dtype in schema.items())
+    return pl.DataFrame(
+        [column if column.dtype == dtype else column.cast(dtype) for column, dtype in columns]
+    )
+
+
 def _stream(
     batches: Iterable[pl.DataFrame], files: Sequence[str], path: Path, observe: Callable[[pl.DataFrame], None]
 ) -> "Tally":
@@ -76,13 +85,26 @@ def _stream(
     tally = Tally()
     failures: list[BaseException] = []
 
+    def observed(batch: pl.DataFrame) -> pl.DataFrame:
+        typed = cast(batch, schema)
+        tally.add(typed)
+        observe(typed)
+        return typed
+
+    rest, first = map(observed, batches), list[pl.DataFrame]()
+    for batch in rest:
+        first.append(batch)
+        if tally.rows > parquet.SMALL_ROWS:
+            break
+    else:
+        parquet.write(pl.concat(first) if first else schema.to_frame(), path)
+        return tally
+
     def source(*_: object) -> Iterator[pl.DataFrame]:
         try:
-            for batch in batches:
-                typed = batch.select(pl.col(name).cast(dtype) for name, dtype in schema.items())
-                tally.add(typed)
-                observe(typed)
-                yield typed
+            while first:
+                yield first.pop(0)
+            yield from rest
         except BaseException as failure:  # Polars would pass on its text alone.
             failures.append(failure)
 
@@ -97,7 +119,7 @@ class Tally:
 
     def __init__(self) -> None:
         self._sums: dict[tuple[str, ...], tuple[int, int, int]] = {}
-        self._rows = 0
+        self.rows = 0
         self._settled: set[str] = set()
         self._has_order_amounts = False
 
@@ -112,11 +134,11 @@ class Tally:
         for *group, count, amount, fee in sums.iter_rows():
             before = self._sums.get(tuple(group), (0, 0, 0))
             self._sums[tuple(group)] = (before[0] + count, before[1] + amount, before[2] + fee)
-        self._rows += batch.height
+        self.rows += batch.height
         self._has_order_amounts |= batch["order_amount"].null_count() < batch.height
         if batch["settled_currency"].null_count() < batch.height:
             self._settled.update(batch["settled_currency"].drop_nulls().unique())
-        if self._rows > MAX_ROWS:
+        if self.rows > MAX_ROWS:
             raise IncompleteError(f"a source may have at most {MAX_ROWS:,} rows a day; split the scope")
         if sum(abs(amount) for _, amount, _ in self._sums.values()) >= 10**18:
             raise IncompleteError("the amounts add up to more than 10^18 minor units")

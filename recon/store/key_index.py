@@ -8,6 +8,7 @@ The first part is read a *stretch* of rows at a time, and the second a *bucket* 
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 from typing import Literal, TypeVar
@@ -49,6 +50,7 @@ PIECE_ROWS = 1 << 16
 _SMALL_ROWS = 1 << 13
 
 
+@cache
 def hashed(column: str, seed: int = 0) -> pl.Expr:
     """Rows pair only with their own kind, so the kind is part of every key."""
     kind = pl.col("kind").cast(KIND).to_physical().cast(pl.UInt64) * (0x9E3779B97F4A7C15 >> 4)
@@ -64,8 +66,8 @@ _TAG = digest(pl.__version__, KINDS, pl.Series(["a", "a" * 40]).hash(0).to_list(
 class IndexWriter:
     """Builds the index of the entries in `folder` from their batches."""
 
-    def __init__(self, lake: Lake, folder: Path, side: Side) -> None:
-        self._lake, self._folder = lake, folder
+    def __init__(self, folder: Path, side: Side) -> None:
+        self._folder = folder
         self._drafts = {key: folder / uuid4().hex for key in KEYS[side]}
         self._rows = 0
         for draft in self._drafts.values():
@@ -89,13 +91,13 @@ class IndexWriter:
             with draft.open("ab") as file:
                 file.write(hashes[key].to_numpy().data)
 
-    def finish(self) -> None:
+    def finish(self, place: Callable[[Path, Path], object]) -> None:
         for key, draft in self._drafts.items():
             with draft.open("ab") as file:
                 # Each bucket costs a pass over the draft, and nothing else is held, so they are larger.
                 for bucket in buckets(self._rows // 4):
                     file.write(self._ordered(draft, bucket).data)
-            self._lake.place(draft, _path(self._folder, key))
+            place(draft, _path(self._folder, key))
 
     def _ordered(self, draft: Path, bucket: Bucket) -> Hashes:
         least, greatest = bucket
@@ -117,10 +119,10 @@ class KeyIndex:
         self._size = entries.rows
         self._folder = (lake / entries.path).parent
         if not all(_path(self._folder, key).exists() for key in self.keys):
-            writer = IndexWriter(lake, self._folder, side)
+            writer = IndexWriter(self._folder, side)
             for batch in scan(lake, entries.path).select("kind", "alias_id", *KEYS[side]).collect_batches():
                 writer.add(batch)
-            writer.finish()
+            writer.finish(lake.place)
         small = self.keys if self._size <= _SMALL_ROWS else ()
         self._loaded = {key: np.fromfile(_path(self._folder, key), np.uint64) for key in small}
 

@@ -151,7 +151,7 @@ def test_the_desk_finishes_a_run_that_died_after_clearing_and_neither_holds_nor_
 
 
 def test_one_scope_or_clean_days_without_order_amounts_read_no_results(mall, monkeypatch):
-    monkeypatch.delattr(marks, "connect")
+    monkeypatch.delattr(marks, "view_cases")
     paid(mall, WECHAT, pay("A"))
     paid(mall, ALIPAY, pay("B", "O-A"))
     mall.configure([WECHAT]).settle(WECHAT, [pay("C")], on=2)

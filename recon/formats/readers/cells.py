@@ -24,7 +24,7 @@ _AS_FLOAT = r"^[0-9]+\.0+$"
 _ROUNDED = r"^[0-9]{15}0{3,}$"
 _DAMAGED_ID = "an id that a spreadsheet has turned into a number; export it again as text"
 # What tools and people put in an empty cell. As an id, it would pair unrelated rows.
-_NULLS = ["", "NULL", "null", "\\N", "None", "NaN", "nan", "N/A", "n/a", "-", "--"]
+_NULLS = pl.Series([["", "NULL", "null", "\\N", "None", "NaN", "nan", "N/A", "n/a", "-", "--"]])
 _CODES = {code.lower(): code for code in EXPONENTS}
 
 

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -21,6 +22,7 @@ HEAD_LINES = 100
 _SEPARATORS = ",\t;|"
 
 
+@lru_cache(maxsize=512)
 def fold(name: str) -> str:
     """A column name without its case, padding or choice of word separator."""
     return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())

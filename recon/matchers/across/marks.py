@@ -1,7 +1,6 @@
 """A day's marks are a file in the columns of cases, named for its content."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from datetime import date
 from pathlib import Path
 from uuid import uuid4
@@ -14,13 +13,6 @@ from recon.store.lake import Lake
 
 Place = tuple[str, date]
 Files = dict[Place, str]
-
-
-@contextmanager
-def connect(scratch: Path) -> Iterator[duck.Connection]:
-    with duck.connect(scratch) as db:
-        db.execute(duck.script("recon.store", "results"))
-        yield db
 
 
 def view_cases(db: duck.Connection, lake: Lake, days: Iterable[Day]) -> None:

@@ -22,7 +22,7 @@ def find(lake: Lake, scratch: Path, scopes: Mapping[str, Scope], days: Sequence[
     if len({day.scope for day in with_open}) < 2:
         return {}
     lookbacks = {"scope": list(scopes), "lookback_days": [scope.lookback_days for scope in scopes.values()]}
-    with marks.connect(scratch) as db:
+    with duck.borrow(scratch) as db:
         marks.view_cases(db, lake, with_open)
         duck.load(db, "scopes", pl.DataFrame(lookbacks))
         db.execute(duck.script(__package__, "mismatches"))

@@ -94,7 +94,7 @@ class Orders:
             return {}
         files = pl.DataFrame([(*place, str(path)) for place, path in paths.items()], _FILES, orient="row")
         rows = files.with_columns(row_no=pl.Series([pl.Series(found[place]) for place in paths]))
-        with marks.connect(self._scratch) as db:
+        with duck.borrow(self._scratch) as db:
             duck.load(db, "wanted", rows.explode("row_no"))
             duck.bind(db, currency=self._currency, since=since, days=self._lookback.days, no_row=MAX_ROWS)
             db.execute(f"create view entries as from {duck.parquet('entries', set(paths.values()))}")

@@ -53,8 +53,10 @@ class Half:
     def __init__(self, lake: Lake, entries: Entries, side: Side) -> None:
         self.entries = entries
         self.index = KeyIndex(lake, entries, side)
-        self._rows = parquet.scan(lake, entries.path)
-        if (rows := self._rows.select(pl.len()).collect().item()) != entries.rows:
+        self._rows = (parquet.read if entries.rows <= parquet.SMALL_ROWS else parquet.scan)(
+            lake, entries.path
+        )
+        if (rows := _collected(self._rows.select(pl.len())).item()) != entries.rows:
             raise ConservationError(f"{entries.path} was captured with {entries.rows} rows, but has {rows}")
 
     def passing(self, values: pl.Expr) -> Iterator[Values]:
@@ -82,7 +84,11 @@ class Half:
 
     def _read(self, values: pl.Expr) -> Iterator[pl.Series]:
         for stretch in stretches(self.entries.rows):
-            yield self._rows[stretch].select(values).collect().to_series()
+            yield _collected(self._rows[stretch].select(values)).to_series()
+
+
+def _collected(rows: pl.DataFrame | pl.LazyFrame) -> pl.DataFrame:
+    return rows.collect() if isinstance(rows, pl.LazyFrame) else rows
 
 
 @dataclass(frozen=True)

@@ -84,7 +84,7 @@ class Calendar:
         return self._control.decisions(self.scope.key, first, last)
 
     def leftovers(self, day: date) -> pl.DataFrame:
-        return parquet.scan(self.lake, self.matchings[day].leftovers).collect()
+        return parquet.read(self.lake, self.matchings[day].leftovers)
 
     def stored(self, table: Table, days: Iterable[date]) -> list[str]:
         """The files in which earlier rounds left these days."""

@@ -29,9 +29,8 @@ class Workbench:
     @classmethod
     @contextmanager
     def open(cls, calendar: Calendar, folder: Path, scratch: Path) -> Iterator["Workbench"]:
-        with duck.connect(scratch) as db:
+        with duck.borrow(scratch) as db:
             bench, scope = cls(calendar, db, folder), calendar.scope
-            db.execute(duck.script("recon.store", "results"))
             duck.bind(
                 db,
                 changed=calendar.changed,
