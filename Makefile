@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help setup demo test test-install lint format bench bench-formats bench-matchers bench-desk bench-events bench-console
+.PHONY: help setup demo test test-install lint format bench bench-formats bench-matchers bench-desk bench-events bench-console bench-huge
 
 PYTHON ?= python3
 UV := .tools/bin/uv
@@ -46,6 +46,9 @@ bench-events: setup ## Time the event endpoint beside a bare durable server
 
 bench-console: setup ## Time every page and API list on a crowded workspace
 	$(BIN)/python -m benchmarks.console $(ARGS)
+
+bench-huge: setup ## Time a day of 100 million rows beside one of 10 million (57 GB of disk)
+	$(BIN)/python -m benchmarks.huge_day $(ARGS)
 
 $(UV):
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Recon needs Python 3.11 or later: make PYTHON=python3.11")'
