@@ -47,12 +47,12 @@ class Desk:
         return self.scopes[key]
 
     def matching(self, globs: Sequence[str]) -> list[str]:
-        """The keys of the scopes that these name. A merchant's name stands for all its scopes."""
+        """The keys of these scopes. A merchant's or a channel's name stands for all its scopes."""
         found = []
         for glob in globs:
-            found += fnmatch.filter(self.scopes, glob if "/" in glob else f"{glob}/*") or [
-                self.scope(glob).key
-            ]
+            spellings = [glob] if "/" in glob else [f"{glob}/*", f"*/{glob}/*"]
+            matches = (fnmatch.filter(self.scopes, spelling) for spelling in spellings)
+            found += next(filter(None, matches), []) or [self.scope(glob).key]
         return list(dict.fromkeys(found))
 
     @contextmanager

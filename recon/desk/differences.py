@@ -12,7 +12,7 @@ from recon.desk.desk import Desk
 from recon.desk.orders import Order, Orders
 from recon.model.action import UNFINISHED, UNSENT, Action
 from recon.model.day import Day
-from recon.model.decision import Decision
+from recon.model.decision import UPLOADED, Decision
 from recon.model.digest import digest
 from recon.model.kinds import ONE_SIDED
 from recon.model.oversight import AlertType
@@ -220,7 +220,11 @@ class Differences:
         elif heir := self._heirs.get(ticket.difference_id):
             steps.close(journal, ticket, "superseded", f"difference {heir}", "data")
         else:
-            steps.close(journal, ticket, *self._explanation(evidence), "data")
+            cause, place = self._explanation(evidence)
+            snapshots = self._days[evidence.business_date].snapshots.values()
+            names = place, *(file.name for snapshot in snapshots for file in snapshot.files)
+            is_by_hand = any(name.startswith(UPLOADED) for name in names)
+            steps.close(journal, ticket, cause, place, "manual" if is_by_hand else "data")
 
     def _explanation(self, evidence: Evidence) -> tuple[str, str]:
         """The root cause of a difference that later data has cleared, and the row that did it."""

@@ -23,6 +23,8 @@ class Dossier:
     """Those that Recon has made on the same order, for other tickets."""
     is_given_back: bool
     """The bills show its payment as refunded outside Recon."""
+    has_scope: bool
+    """False once its scope has been taken out of recon.toml."""
 
     @property
     def live(self) -> Action | None:
@@ -33,12 +35,14 @@ class Dossier:
         return any(map(steps.is_under_way, self.actions))
 
     @property
-    def versions(self) -> list[Evidence | Flood | None]:
-        return list({t.evidence_version: t.evidence or t.flood for t in audit.replay(self.history)}.values())
+    def versions(self) -> list[Evidence | Flood]:
+        past = {t.evidence_version: t.evidence or t.flood for t in audit.replay(self.history)}
+        return list(filter(None, past.values()))
 
     def summary(self) -> dict[str, Any]:
         return self.ticket.summary() | {
             "evidence": self.versions,
+            "reissues": self.ticket.reissues,
             "choices": self.choices,
             "history": self.history,
             "other_refunds": [refund.summary() for refund in self.other_refunds],
@@ -54,10 +58,21 @@ def of(desk: Desk, name: str) -> Dossier:
         decision = reader.get(Decision, ticket.decision_id) if ticket.decision_id else None
     for changes in (entry["changes"] for entry in history if entry["changes"].get("evidence")):
         changes["evidence"] = discretion.difference(desk, changes["evidence"])
+    if ticket.reissues:
+        ticket = ticket.but(reissues=tuple(discretion.reissue(desk, each) for each in ticket.reissues))
+        for changes in (entry["changes"] for entry in history if "reissues" in entry["changes"]):
+            del changes["reissues"]
     choices = approvals.choices(desk, ticket) if ticket.is_open else ()
     order = order_of(desk, ticket) if "refund" in choices else Order()
     is_given_back = order.has_given_back(ticket.evidence)
     refunds = [refund for refund in order.own_refunds if refund.ticket_id != ticket.id]
     return Dossier(
-        ticket, actions, history, decision, () if is_given_back else choices, refunds, is_given_back
+        ticket,
+        actions,
+        history,
+        decision,
+        () if is_given_back else choices,
+        refunds,
+        is_given_back,
+        ticket.scope in desk.scopes,
     )

@@ -8,6 +8,7 @@ from recon.desk import closing, holds, queue
 from recon.desk.desk import Desk
 from recon.model.action import Action
 from recon.model.closing import Closing
+from recon.model.decision import Upload
 from recon.model.oversight import Release, User
 from recon.store.paging import Page
 from recon.store.schema import audit
@@ -20,6 +21,7 @@ class Inbox:
     actions: Page[Action]
     releases: list[Release]
     closings: list[Closing]
+    uploads: list[Upload]
     reasons: dict[str, str]
     """By id, why its first signer asked for it."""
     has_proposals: bool
@@ -31,14 +33,17 @@ def of(desk: Desk, limit: int, cursor: str | None = None, *, proposed: bool = Fa
         actions = queue.page_of_actions(reader, (), ["proposed" if proposed else "requested"], limit, cursor)
         is_first = not cursor and not proposed
         releases = holds.waiting_releases(desk, reader) if is_first else []
+        uploads = reader.find(Upload, state="requested") if is_first else []
         asked = select(audit.c.subject, audit.c.why).where(
-            audit.c.entity.in_(("actions", "releases")),
-            audit.c.subject.in_([each.id for each in (*actions.items, *releases)]),
+            audit.c.entity.in_(("actions", "releases", "uploads")),
+            audit.c.subject.in_([each.id for each in (*actions.items, *releases, *uploads)]),
             audit.c.event == "requested",
         )
         reasons = dict(reader.connection.execute(asked).tuples().all())
         has_proposals = bool(queue.page_of_actions(reader, (), ["proposed"], 1).items)
-        return Inbox(actions, releases, closing.waiting(reader) if is_first else [], reasons, has_proposals)
+        return Inbox(
+            actions, releases, closing.waiting(reader) if is_first else [], uploads, reasons, has_proposals
+        )
 
 
 def count(desk: Desk, user: User) -> int:
@@ -46,5 +51,5 @@ def count(desk: Desk, user: User) -> int:
     if not user.has("approver"):
         return 0
     found = of(desk, MOST_COUNTED)
-    asked = (*found.actions.items, *found.releases, *found.closings)
+    asked = (*found.actions.items, *found.releases, *found.closings, *found.uploads)
     return sum(user.id not in each.signers for each in asked)  # type: ignore[attr-defined]

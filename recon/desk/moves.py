@@ -79,6 +79,8 @@ def open_to(user: User, dossier: Dossier) -> list[Move]:
     """The moves worth offering."""
     if not user.has("operator"):
         return []
+    if not dossier.has_scope:
+        return ["false_alarm", "comment"] if user.has("approver") and dossier.ticket.is_open else ["comment"]
     ticket, live, decision = dossier.ticket, dossier.live, dossier.decision
     is_approver, state = user.has("approver"), live and live.state
     is_signer = bool(live and user.id in live.signers)

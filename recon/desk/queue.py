@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from sqlalchemy import ColumnElement, func, or_, select
 
+from recon.desk import floods
 from recon.desk.desk import Desk
 from recon.model.action import Action
 from recon.model.ticket import AT_WORK, Ticket
@@ -104,8 +105,14 @@ def _seen_by(reader: Reader) -> list[ColumnElement[bool]]:
 
 
 def _conditions(reader: Reader, wanted: Filter) -> list[ColumnElement[bool]]:
-    among = {"scope": wanted.scopes, "state": wanted.states, "category": wanted.categories}
+    among = {"state": wanted.states, "category": wanted.categories}
     conditions = _seen_by(reader) + [_t[column].in_(values) for column, values in among.items() if values]
+    if wanted.scopes:
+        # A flood is filed under the first of its scopes.
+        spanning = [
+            t.id for t, flood in floods.open_floods(reader) if not set(flood.scopes).isdisjoint(wanted.scopes)
+        ]
+        conditions.append(or_(_t.scope.in_(wanted.scopes), *[_t.id.in_(spanning)] * bool(spanning)))
     if wanted.owner:
         conditions.append(_t.owner == (None if wanted.owner == NOBODY else wanted.owner.casefold()))
     if wanted.first:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from recon.desk import holds, logins, steps
 from recon.desk.desk import Desk
 from recon.model.action import Action
+from recon.model.decision import Upload
 from recon.model.errors import NotAllowedError, UsageError
 from recon.model.kinds import Role
 from recon.model.oversight import User
@@ -44,7 +45,7 @@ def add(
 
 
 def remove(desk: Desk, actor: str, name: str) -> list[str]:
-    """Returns the ids of what is void for bearing their signature: unsent actions, and waiting releases."""
+    """Returns the ids of what is void for bearing their signature: unsent actions, releases and uploads."""
     with desk.change(actor) as journal:
         if not (user := journal.get(User, name.casefold())) or not user.token_sha256:
             raise UsageError(f"there is no user {name}")
@@ -58,7 +59,10 @@ def remove(desk: Desk, actor: str, name: str) -> list[str]:
         releases = [each for each in holds.waiting_releases(desk, journal) if user.id in each.signers]
         for release in releases:
             journal.save(release.but(until=journal.now), "void", why)
-        return [action.id for action in actions] + [release.id for release in releases]
+        uploads = [each for each in journal.find(Upload, state="requested") if user.id in each.signers]
+        for upload in uploads:
+            journal.save(upload.but(state="void"), "void", why)
+        return [each.id for each in (*actions, *releases, *uploads)]
 
 
 def everyone(desk: Desk) -> list[User]:

@@ -3,7 +3,7 @@
 from datetime import date
 from typing import Literal
 
-from recon.model.day import RawFile, Record
+from recon.model.day import RawFile, Record, Total
 from recon.model.kinds import Kind, Side
 from recon.model.ticket import Evidence, Scoped
 
@@ -46,9 +46,28 @@ class Decision(Scoped):
         return {self.first_date, *(member.business_date for member in self.members)}
 
 
+Doubt = Literal["replaces", "held", "empty", "other_dates", "other_currency"]
+
+
 class Upload(Scoped):
     """A file that a person has given in a source's place."""
 
     business_date: date
     side: Side
     file: RawFile
+    totals: tuple[Total, ...]
+    doubts: tuple[Doubt, ...]
+    over: str
+    """A digest of what the source had when it was asked for."""
+    sharers: tuple[str, ...]
+    """The merchants who read that source."""
+    state: Literal["requested", "approved", "rejected", "void"]
+    signers: tuple[str, ...]
+
+    @property
+    def concerns(self) -> set[str]:
+        return set(self.sharers)
+
+    @property
+    def name(self) -> str:
+        return self.file.name.removeprefix(UPLOADED)

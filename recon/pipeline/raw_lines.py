@@ -43,16 +43,16 @@ def of(desk: Desk, ticket: Ticket) -> list[RawLine]:
     """Masked, unless the desk's user is at least an operator."""
     if not (evidence := ticket.evidence) or ticket.scope not in desk.scopes:
         return []
-    places = [(evidence.business_date, evidence.channel_file, evidence.channel_line)]
+    places = [("bill", evidence.business_date, evidence.channel_file, evidence.channel_line)]
     if not evidence.other_scope:  # Its record would be another scope's.
         places.append(
-            (evidence.local_date or evidence.business_date, evidence.local_file, evidence.local_line)
+            ("local", evidence.local_date or evidence.business_date, evidence.local_file, evidence.local_line)
         )
     lines = []
-    for on, name, number in dict.fromkeys(places):
+    for side, on, name, number in places:
         if name and number:
-            lines.append(_line(desk, desk.control.day(ticket.scope, on), name, number, evidence))
-    return lines
+            lines.append(_line(desk, desk.control.day(ticket.scope, on), side, name, number, evidence))
+    return list(dict.fromkeys(lines))
 
 
 def recorded_at(desk: Desk, ticket: Ticket) -> datetime | None:
@@ -98,14 +98,15 @@ def masked(line: str, evidence: Evidence) -> str:
     return "".join(p if n % 2 else re.sub(r"[^,;|\t`\"{}\[\]]+", "•••", p) for n, p in enumerate(pieces))
 
 
-def _line(desk: Desk, day: Day, name: str, number: int, evidence: Evidence) -> RawLine:
+def _line(desk: Desk, day: Day, own_side: str, name: str, number: int, evidence: Evidence) -> RawLine:
     """Another version may have another row on that line, perhaps another merchant's."""
     matched = versions.of(desk.control, day)
     if is_its_day := day.business_date == evidence.business_date:
         matched = [each for each in matched if each.matching.version == evidence.version][:1]
     own_id = evidence.local_id or evidence.channel_txn_id or evidence.subject_id or evidence.order_id
     files = ((side, raw) for each in matched for side, s in each.snapshots.items() for raw in s.files)
-    for side, raw in files:
+    # Two uploads may have one name. The matchers that pair nothing name files of any side.
+    for side, raw in sorted(files, key=lambda file: file[0] != own_side):
         if side in desk.scope(day.scope).sides and f"{name}/".startswith(f"{raw.name}/"):
             found = _kept(desk, day, side, raw, [number]).get(name, {}).get(str(number))
             if is_its_day or (own_id and found and re.search(_whole(re.escape(own_id)), found)):

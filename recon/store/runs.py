@@ -12,6 +12,9 @@ from recon.store.paging import Page
 from recon.store.run import HEARTBEAT, MISSED_HEARTBEATS
 from recon.store.schema import matchings, runs
 
+# A person's decision is made within a run, which reconciles nothing and is not listed.
+DECISION = "decision by "
+
 
 class Ran(Record):
     run_id: str
@@ -32,7 +35,7 @@ def page(
     within: tuple[str, Collection[str]] | None = None,
 ) -> Page[Ran]:
     """The latest first. `within` keeps those of one starter, and those that matched one of some scopes."""
-    query = select(runs).where(*[runs.c.id == run_id] * bool(run_id))
+    query = select(runs).where(runs.c.id == run_id if run_id else ~runs.c.started_by.startswith(DECISION))
     if within:
         has_matched = exists().where(
             matchings.c.run_id == runs.c.id, matchings.c.scope.concat("").in_(within[1])

@@ -204,7 +204,7 @@ closings = _entities(
     Column("last_date", Date, nullable=False, index=True),
 )
 
-uploads = _entities("uploads")
+uploads = _entities("uploads", Column("state", String, nullable=False, index=True))
 users = _entities("users", Column("token_sha256", String, unique=True))
 releases = _entities("releases", Column("until", Instant, nullable=False, index=True))
 holds = _entities("holds")

@@ -8,11 +8,12 @@ from threading import Condition, Event, Lock, Semaphore, Thread
 
 from recon.desk import intake
 from recon.desk.desk import Desk
-from recon.model.errors import ReconError
+from recon.model.errors import ReconError, UsageError
 from recon.model.oversight import User
 from recon.pipeline import raw_lines
 from recon.pipeline.reconcile import Work, reconcile
 from recon.pipeline.work import catch_up
+from recon.store import runs
 from recon.store.config import CONFIG
 from recon.store.id_index import IdIndex
 from recon.store.run import Clock, Run
@@ -57,9 +58,16 @@ class Service:
     @contextmanager
     def deciding(self, user: User) -> Iterator[Desk]:
         """Under the rules as they are now, and with the tickets up to date."""
-        with self._run(f"web {user.id}") as run:
+        user.must_be("operator")
+        refusal = None
+        with self._run(f"{runs.DECISION}{user.id}") as run:
             intake.sync(Desk(run))
-            yield Desk(run, user)
+            try:
+                yield Desk(run, user)
+            except UsageError as error:
+                refusal = error  # The run has not failed.
+        if refusal:
+            raise refusal
         with self._clearing:
             self._asked = asked = self._asked + 1
             self._clearing.notify_all()

@@ -89,6 +89,8 @@ def test_a_wrong_request_is_told_what_is_wrong(store, site):
     for path, asked in product(("/days", "/differences", "/tickets", "/actions", "/runs", "/holds"), wrong):
         reply = api.get(path, params=asked)
         assert (reply.status_code, list(reply.json())) == (422, ["error"]), (path, asked)
+    for asked in ({"category": "typo"}, {"from": "2026-12-02", "to": "2026-12-01"}):
+        assert api.get("/differences", params=asked).status_code == 422
     assert api.get("/tickets", params={"scope": "nobody"}).status_code == 404
     assert api.post("/runs", json={"from": "0001-01-01", "to": "2026-01-01"}).status_code == 422
     held = api.post("/holds/releases", json={"merchant": "acme", "hours": 24 * 32, "why": "long"})

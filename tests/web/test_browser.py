@@ -59,6 +59,7 @@ def test_a_refund_is_found_proposed_refused_to_its_requester_approved_by_another
     chief.get_by_role("link", name="Paid on a closed order").click()
     expect(chief.locator(".differs")).to_contain_text("Closed")
     chief.locator("#why-sign").fill("the order had been closed")
+    chief.keyboard.press("Tab")
     chief.keyboard.press("Enter")
     expect(chief.get_by_role("status")).to_contain_text("A second person must now approve")
     expect(chief.get_by_role("button", name="Approve")).to_have_count(0)
@@ -69,6 +70,7 @@ def test_a_refund_is_found_proposed_refused_to_its_requester_approved_by_another
     chief.get_by_label("Reason").fill("I agree with myself")
     chief.get_by_role("button", name="Apply (1)").click()
     expect(chief.get_by_role("alert")).to_contain_text("someone else must approve")
+    expect(chief.get_by_label("Reason")).to_have_value("I agree with myself")
     office.work()
     assert channel.refunds == []
 
@@ -77,7 +79,8 @@ def test_a_refund_is_found_proposed_refused_to_its_requester_approved_by_another
     expect(deputy.locator(".request")).to_contain_text("the order had been closed")
     assert deputy.evaluate("document.documentElement.scrollWidth") == 390
     deputy.locator(".request").get_by_label("原因").fill("同意")
-    deputy.get_by_role("button", name="批准").click()
+    deputy.keyboard.press("Enter")  # It might as well have been a reason to reject.
+    deputy.get_by_role("button", name="批准").click(timeout=10_000)
     expect(deputy.get_by_role("status")).to_contain_text("已批准")
 
     office.work()

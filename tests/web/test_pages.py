@@ -185,13 +185,51 @@ class TestUpload:
         office.shop.write("bill", [PAID, pay("T2")])
         assert office.shop.run(1)[0].summary()["channel_rows"] == 2
 
-    def test_replacing_a_complete_bill_takes_an_approver(self, site):
-        site.office.configure(bill_format="wechat_trade")
-        site.office.reconcile([], [PAID])
-        for name, status, held in (("clerk", 403, "all"), ("chief", 200, 0)):
-            browser = site.browser(name)
-            assert self.accept(browser, self.upload(browser, wechat_bill([PAID]))).status_code == status
-            assert site.office.held() == held
+    def test_it_takes_two_people_to_lift_a_hold_or_to_set_aside_a_sources_own_file(self, site):
+        office, clerk, chief = site.office, site.browser("clerk"), site.browser("chief")
+        office.configure(bill_format="wechat_trade")
+        office.shop.deliver(1, [], [PAID])
+        assert "Its source has a file of its own" in text_of(self.upload(clerk, wechat_bill([PAID])))
+        office.reconcile([], [PAID])
+        page = self.accept(chief, self.upload(chief, bill := wechat_bill([PAID])))
+        assert ("this file may lift that" in text_of(page), office.held()) == (True, "all")
+        [path] = re.findall(r'action="(/upload/\w+)"', page.text)
+        assert "someone else must approve" in text_of(chief.submit(path, move="approve", why="mine"))
+        assert clerk.submit(path, move="approve", why="his").status_code == 403
+        deputy = site.browser("deputy")
+        assert deputy.get(path).content == bill.encode()
+        deputy.submit(path, move="approve", why="as on the portal")
+        assert (office.held(), office.ticket.resolution) == (0, "manual")
+
+    def test_a_table_of_another_day_or_currency_or_with_no_rows_is_doubted(self, site):
+        clerk, header = site.browser("clerk"), "order_id,amount,currency,occurred_at\n"
+        for row, doubt in (
+            ("O,1,CNY,2026-12-01 23:59:59", "Accept and reconcile"),
+            ("O,1,CNY,2026-12-02 00:00:00", "None of its rows has a time on this day"),
+            ("O,1,USD,2026-12-01 12:00:00", "None of its rows is in this scope's currency"),
+            ("", "It has no rows"),
+        ):
+            assert doubt in text_of(self.upload(clerk, header + row))
+
+
+def test_a_viewer_is_not_shown_what_a_reason_quotes(site):
+    site.office.reconcile([pay("A", amount="someone's@example.com")], [])
+    site.add("auditor", "viewer")
+    for name, is_shown in (("clerk", True), ("auditor", False)):
+        replies = site.browser(name).get(DAY), site.api(name).get(DAY), site.api(name).get("/days")
+        assert [("example.com" in r.text, "line 2" in r.text) for r in replies] == [(is_shown, True)] * 3
+
+
+def test_a_stale_queue_approves_no_action_that_it_did_not_show(site):
+    site.office.reconcile([PAID | {"order_id": None}], [])
+    chief = site.browser("chief")
+    shown = ticked(chief)
+    site.office.decide(approvals.request, site.office.clerk, [site.office.ticket.id], name="refund")
+    assert "no action that waits" in text_of(
+        chief.submit("/tickets/move", ticket=shown, move="approve", why="ok")
+    )
+    assert site.office.action.state == "requested"
+    assert [run["state"] for run in site.api("chief").get("/runs").json()["items"]].count("failed") == 0
 
 
 def test_a_period_is_closed_by_two_people_and_its_evidence_verifies(site, recon, tmp_path):
@@ -207,3 +245,7 @@ def test_a_period_is_closed_by_two_people_and_its_evidence_verifies(site, recon,
     assert "This day is closed" in clerk.read(DAY)
     (tmp_path / "bundle.zip").write_bytes(clerk.submit(f"{path}/bundle").content)
     assert recon("bundle", "verify", tmp_path / "bundle.zip")[0] == 0
+    site.office.reconcile([PAID, pay("T2")], [CLOSED])
+    [ticket] = site.office.tickets(categories=["reissued_bill"])
+    assert "1 added, 0 removed" in clerk.read(f"/tickets/{ticket.id}")
+    assert site.api("clerk").get(f"/tickets/{ticket.id}").json()["reissues"][0]["change"]["added"] == 1

@@ -8,6 +8,7 @@ import pytest
 
 from recon.desk import approvals, closing, holds
 from recon.model.kinds import ROLES
+from recon.pipeline.uploads import Offer
 from recon.web import console
 from recon.web.api import routes
 from tests.desk.office import CLOSED, PAID
@@ -27,6 +28,16 @@ def world(site):
     close = office.decide(closing.request, office.clerk, [SCOPE], day(1), day(1), carry=True)
     office.decide(closing.approve, office.chief, close.id)
     release = office.decide(holds.request_release, office.clerk, "acme", office.now + timedelta(hours=1))
+    offer = Offer(
+        office.desk,
+        office.clerk,
+        office.desk.scope(SCOPE),
+        "local",
+        day(1),
+        "a.csv",
+        office.shop.file("local"),
+    )
+    upload = offer.submit("again")
     site.configure(RIVAL)
     ticket, run = action.ticket_id, office.desk.run.id
     moving = {"ticket": ticket, "move": "comment"} | WHY
@@ -56,6 +67,8 @@ def world(site):
         "GET /upload": ("operator", "/upload"),
         "POST /upload": ("operator", "/upload", source),
         "POST /upload/accept": ("operator", "/upload/accept", source),
+        "GET /upload/{id}": ("operator", f"/upload/{upload.id}"),
+        "POST /upload/{id}": ("operator", f"/upload/{upload.id}", {"move": "reject"} | WHY),
         "GET /reports": ("viewer", "/reports"),
         "GET /reports/period": ("viewer", "/reports/period?day=2026-12-01&sort=html"),
         "GET /reports/statement": ("viewer", "/reports/statement?day=2026-12-01&merchant=acme"),

@@ -18,7 +18,10 @@ _REFUSALS = {
     403: "The user's role does not allow it.",
     404: "There is no such thing, or it is another merchant's.",
     409: "The desk's rules do not allow it now.",
+    413: "The body is too large.",
     422: "The request is wrong.",
+    429: "Too many runs are waiting.",
+    503: "The store cannot be used just now.",
 }
 
 

@@ -7,10 +7,10 @@ from pydantic import BaseModel, Field
 
 from recon.desk.holds import Reason
 from recon.model.action import State
-from recon.model.day import DayStatus, RawFile, Total, Verdict
+from recon.model.day import DayStatus, RawFile, Reissue, Total, Verdict
 from recon.model.kinds import ActionName, TicketState
 from recon.model.ticket import Evidence, Flood
-from recon.web.queries import Dated, Paged, Scoped, Strict, Text, Texts
+from recon.web.queries import Categories, Dated, Paged, Scoped, Strict, Text, Texts
 
 T = TypeVar("T")
 
@@ -107,10 +107,13 @@ class Ticket(OnADay):
 
 class WholeTicket(Ticket):
     evidence: list[Evidence | Flood] = Field(description="Each version, the oldest first.")
+    reissues: list[Reissue] = Field(description="Of a `reissued_bill`.")
     choices: list[ActionName]
     actions: list[Action]
     history: list[dict[str, Any]]
-    moves: list[str] = Field(description="Those that are open to the token's user.")
+    moves: list[str] = Field(
+        description="Those open to the token's user. `approve`, `reject` and `retry` go to /actions."
+    )
 
 
 class Release(BaseModel):
@@ -138,7 +141,7 @@ class DifferenceQuery(Dated):
     state: list[Literal["pending", "confirmed", "cleared"]] = Field(
         [], description="By default, the open ones."
     )
-    category: Texts = []
+    category: Categories = []
 
 
 class ActionQuery(Scoped):

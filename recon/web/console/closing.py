@@ -1,15 +1,12 @@
 """Closing a period, and reopening one."""
 
-from typing import Literal
-
-from pydantic import BaseModel
 from starlette.responses import Response
 
 from recon.desk import closing
 from recon.reports import bundle
 from recon.web.console import reports
 from recon.web.console.visit import Pages, Visit
-from recon.web.queries import Text
+from recon.web.queries import Signing, Text
 
 pages = Pages()
 
@@ -20,11 +17,6 @@ class _Asking(reports.Period):
     why: Text = ""
     carry: bool = False
     seen: Text | None = None
-
-
-class _Signing(BaseModel):
-    move: Literal["approve", "reject"]
-    why: Text = ""
 
 
 @pages.get("/close")
@@ -67,7 +59,7 @@ def closing_page(visit: Visit) -> Response:
 
 @pages.post("/close/{id}", "operator")
 def sign(visit: Visit) -> Response:
-    asked = visit.asked(_Signing)
+    asked = visit.asked(Signing)
     with visit.deciding() as desk:
         (closing.approve if asked.move == "approve" else closing.reject)(
             desk, visit.user, visit.path("id"), asked.why

@@ -35,7 +35,7 @@ def day_page(visit: Visit) -> Response:
         ticketed = reader.among(
             Ticket, "difference_id", [each["difference_id"] for each in largest], is_open=True
         )
-    sources = day_file.sources(scope, day)
+    sources = day_file.sources(scope, day.but(result=reported.result))
     totals = [
         (t.currency, KINDS.index(t.kind), STATUSES.index(t.status), s.side, t)
         for s in sources

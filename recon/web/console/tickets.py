@@ -1,14 +1,17 @@
 """The queue, a ticket, and what people do to them."""
 
+from datetime import datetime
 from typing import Any, get_args
+from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel
 from starlette.datastructures import QueryParams
 from starlette.responses import Response, StreamingResponse
 
 from recon.desk import approvals, dossier, moves, queue, suggestions, tickets
+from recon.desk.desk import Desk
 from recon.model.action import UNFINISHED
-from recon.model.errors import UsageError
+from recon.model.errors import NotAllowedError, UsageError
 from recon.model.kinds import ActionName, Category
 from recon.model.money import to_major
 from recon.model.ticket import Ticket
@@ -95,6 +98,9 @@ def move(visit: Visit) -> Response:
     asked = visit.asked(_Moving)
     is_on_actions = asked.move in ("request", *get_args(moves.OnActions))
     names = [shown.split(" ")[-1 if is_on_actions else 0] for shown in asked.ticket]
+    if asked.move in get_args(moves.OnActions) and (idle := [name for name in names if "@" in name]):
+        # It may have got one since the page was shown.
+        raise NotAllowedError(f"{idle[0].partition('@')[0]} has no action that waits for approval")
     if asked.everything:
         # Nobody signs for what they have not had before their eyes.
         if asked.move != "assign":
@@ -138,7 +144,7 @@ def export(visit: Visit) -> Response:
         "local_amount",
         "local_currency",
     )
-    rows = (_row(ticket) for batch in batches for ticket in batch)
+    rows = (_row(desk, ticket) for batch in batches for ticket in batch)
     attachment = {"Content-Disposition": f'attachment; filename="tickets-{desk.now:%Y%m%d-%H%M}.csv"'}
     return StreamingResponse(csv_file.chunks(header, rows), headers=attachment, media_type="text/csv")
 
@@ -147,8 +153,10 @@ def _filter(visit: Visit, asked: _Selection) -> queue.Filter:
     return visit.asked(TicketQuery, QueryParams(asked.filter)).filter(visit.desk)
 
 
-def _row(ticket: Ticket) -> list[Any]:
+def _row(desk: Desk, ticket: Ticket) -> list[Any]:
     row, facts = [getattr(ticket, name) for name in _EXPORTED], ticket.evidence
+    if scope := desk.scopes.get(ticket.scope):
+        row = [v.astimezone(ZoneInfo(scope.timezone)) if isinstance(v, datetime) else v for v in row]
     if not facts:
         return [*row, *[None] * (len(_FACTS) + 5)]
     row += [*(getattr(facts, name) for name in _FACTS), to_major(facts.amount, ticket.currency)]

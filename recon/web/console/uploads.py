@@ -9,15 +9,17 @@ from uuid import UUID, uuid4
 
 from pydantic import BaseModel
 from starlette.datastructures import UploadFile
-from starlette.responses import Response
+from starlette.responses import FileResponse, Response
 
 from recon.desk.desk import Desk
+from recon.model.decision import Upload
 from recon.model.digest import digest
 from recon.model.errors import UsageError
+from recon.pipeline import uploads
 from recon.pipeline.uploads import Offer
 from recon.web.console import days
 from recon.web.console.visit import Pages, Visit, day_url
-from recon.web.queries import Text
+from recon.web.queries import Signing, Text
 from recon.web.service import PATIENCE_SECONDS
 
 pages = Pages()
@@ -65,12 +67,40 @@ def accept(visit: Visit) -> Response:
     offer = _offer(visit, visit.desk, staged)
     if not offer.path.exists():
         raise UsageError("that upload is no longer kept; send the file again")
-    run_id, ended = visit.service.start(
-        visit.user, lambda desk: _offer(visit, desk, staged).accept(staged.why)
-    )
+    with visit.deciding() as desk:
+        upload = _offer(visit, desk, staged).submit(staged.why)
     offer.path.unlink(missing_ok=True)
+    return _onward(visit, upload)
+
+
+@pages.get("/upload/{id}", "operator")
+def uploaded_file(visit: Visit) -> Response:
+    """So that the second person can look into it."""
+    with visit.desk.reading() as reader:
+        upload = uploads.named(reader, visit.path("id"))
+    archived = visit.desk.run.lake.raw(upload.file.sha256)
+    return FileResponse(archived, filename=upload.name, media_type="application/octet-stream")
+
+
+@pages.post("/upload/{id}", "operator")
+def sign(visit: Visit) -> Response:
+    asked = visit.asked(Signing)
+    with visit.deciding() as desk:
+        decide = uploads.approve if asked.move == "approve" else uploads.reject
+        upload = decide(desk, visit.user, visit.path("id"), asked.why)
+    return _onward(visit, upload)
+
+
+def _onward(visit: Visit, upload: Upload) -> Response:
+    if upload.state != "approved":
+        if upload.state == "requested":
+            visit.say("Signed. A second person must now approve.")
+        else:
+            visit.say("Recorded.")
+        return visit.go("/approvals")
+    run_id, ended = visit.service.start(visit.user, lambda desk: uploads.capture(desk, upload))
     days.report(visit, run_id, has_ended=ended.wait(PATIENCE_SECONDS))
-    return visit.go(day_url(offer.scope.key, offer.day))
+    return visit.go(day_url(upload.scope, upload.business_date))
 
 
 def _offer(visit: Visit, desk: Desk, staged: _Staged) -> Offer:

@@ -77,7 +77,9 @@ class Visit:
             return model.model_validate(values)
         except ValidationError as error:
             first = error.errors()[0]
-            raise UsageError(f"{first['loc'][0]}: {first['msg']}") from None
+            if first["type"] == "value_error":
+                raise UsageError(first["msg"].removeprefix("Value error, ")) from None
+            raise UsageError(f"{first['loc'][0]} is missing, or cannot be used") from None
 
     def link(self, **changes: object) -> str:
         """This page with other parameters, from its start unless a cursor is among them."""
@@ -114,7 +116,13 @@ class Visit:
 
     def back(self) -> Response:
         before = urlsplit(self.request.headers.get("referer", "/"))
-        return self.go(f"{before.path}?{before.query}".rstrip("?"))
+        # A redirect keeps its referrer, so a page that fails itself must not be gone back to.
+        is_itself = self.request.method == "GET" and before[2:4] == self.request.url.components[2:4]
+        return self.go(f"{before.path}?{'' if is_itself else before.query}".rstrip("?"))
+
+    def turn_back(self, error: ReconError) -> Response:
+        self.session["said"] = ["bad", self.words.sentence(str(error))[:_LONGEST_MESSAGE]]
+        return self.back()
 
     @contextmanager
     def deciding(self) -> Iterator[Desk]:
@@ -146,7 +154,13 @@ class Page:
         if any("\0" in str(value) for value in request.path_params.values()):
             raise HTTPException(404)
         if self.method == "GET":
-            return await run_in_threadpool(self.handler, visit)
+            try:
+                return await run_in_threadpool(self.handler, visit)
+            except UsageError as error:
+                # A mistyped filter leads back to its form.
+                if request.path_params or "referer" not in request.headers or not request.query_params:
+                    raise
+                return visit.turn_back(error)
         # Only now is the body read, so that a stranger's upload costs nothing.
         async with request.form(max_files=int(self.takes_file), max_fields=2 * MOST_ITEMS) as visit.form:
             if not secrets.compare_digest(
@@ -160,8 +174,7 @@ class Page:
             except (NotFoundError, RoleError):
                 raise
             except (UsageError, BusyError) as error:
-                visit.session["said"] = ["bad", visit.words.sentence(str(error))[:_LONGEST_MESSAGE]]
-                return visit.back()
+                return visit.turn_back(error)
 
 
 @dataclass

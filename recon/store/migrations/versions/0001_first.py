@@ -193,7 +193,7 @@ def _create_entities() -> None:
         sa.Column("first_date", sa.Date, nullable=False),
         sa.Column("last_date", sa.Date, nullable=False, index=True),
     )
-    _entities("uploads")
+    _entities("uploads", sa.Column("state", String, nullable=False, index=True))
     _entities("users", sa.Column("token_sha256", String, unique=True))
     _entities("releases", sa.Column("until", Instant, nullable=False, index=True))
     _entities("holds")

@@ -7,6 +7,20 @@ addEventListener("keydown", (event) => {
   }
 });
 
+// A refused form comes back with its ticks and its reason.
+const fieldsOf = (form) => [...form.querySelectorAll("[name=ticket][type=checkbox], [name=why], select[name=move]")];
+const nameOf = (field) => field.id || (field.type === "checkbox" ? field.value : field.name);
+addEventListener("submit", ({ target }) => {
+  const entries = fieldsOf(target).map((field) => [nameOf(field), field.type === "checkbox" ? field.checked : field.value]);
+  sessionStorage.typed = JSON.stringify(Object.fromEntries(entries));
+});
+const typed = document.querySelector("main > [role=alert]") ? JSON.parse(sessionStorage.typed ?? "{}") : {};
+sessionStorage.removeItem("typed");
+for (const field of fieldsOf(document).filter((field) => nameOf(field) in typed)) {
+  field[field.type === "checkbox" ? "checked" : "value"] = typed[nameOf(field)];
+  field.closest("details")?.setAttribute("open", "");
+}
+
 // A calendar is one stop for the tab key, and the arrows move within it.
 for (const table of document.querySelectorAll("[data-arrows]")) {
   const links = [...table.querySelectorAll("td a")];
