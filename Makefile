@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help setup demo test test-install lint format bench bench-formats bench-matchers bench-desk bench-events bench-console bench-huge
+.PHONY: help setup demo test test-install lint format bench bench-formats bench-matchers bench-desk bench-events bench-console bench-huge bench-dagster
 
 PYTHON ?= python3
 UV := .tools/bin/uv
@@ -49,6 +49,9 @@ bench-console: setup ## Time every page and API list on a crowded workspace
 
 bench-huge: setup ## Time a day of 100 million rows beside one of 10 million (57 GB of disk)
 	$(BIN)/python -m benchmarks.huge_day $(ARGS)
+
+bench-dagster: setup ## Time a sensor tick, and a backfill from the UI beside the CLI
+	$(BIN)/python -m benchmarks.orchestration $(ARGS)
 
 $(UV):
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Recon needs Python 3.11 or later: make PYTHON=python3.11")'

@@ -1,4 +1,4 @@
-# The whole stack on one machine. docs/workers.md has the steps.
+# The whole stack on one machine. docs/operations.md has the steps.
 name: recon
 
 x-recon: &recon

@@ -1,6 +1,10 @@
 telemetry:
   enabled: false
 
+# Dagster's events can quote a cell. They are stored for the UI, and not printed among the logs.
+python_logs:
+  python_log_level: CRITICAL
+
 nux:
   enabled: false
 

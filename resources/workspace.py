@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 import dagster as dg
 
+from recon.store import logs
 from recon.store.run import Run
 from recon.store.workspace import Workspace
 from resources.partitions import first_date_of
@@ -22,10 +23,12 @@ class WorkspaceResource(dg.ConfigurableResource):  # type: ignore[type-arg]
 
     def open(self) -> Workspace:
         """Read anew each time, so that an edit of recon.toml needs no restart."""
+        logs.configure()
         return Workspace.open(self.root)
 
     @contextmanager
     def start(self, context: dg.AssetExecutionContext | dg.OpExecutionContext) -> Iterator[Run]:
+        context.log.setLevel("INFO")  # For the UI, although dagster.yaml keeps it off stderr.
         with Run.start(self.open(), started_by(context.run)) as run:
             # Runs that were queued together share one reading of a source that they share.
             if record := context.instance.get_run_record_by_id(context.run.run_id):

@@ -124,7 +124,7 @@ def reject(desk: Desk, user: User, upload_id: str, why: str) -> Upload:
 
 
 def capture(desk: Desk, upload: Upload) -> Work:
-    """Of one that is approved. Returns the days to reconcile in this same run, which asks no live source again."""
+    """Once approved. Returns the days to reconcile in this run, which asks no live source again."""
     run, day = desk.run, upload.business_date
     feed, file = Feed(run.workspace, desk.scope(upload.scope), upload.side), upload.file
     Capture(run, feed, day, silent, lambda: None).by_hand(Arrival(file.name, run.lake.raw(file.sha256)))

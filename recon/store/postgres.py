@@ -12,7 +12,7 @@ from sqlalchemy import URL, Connection, event
 from recon.model.digest import digest
 from recon.store.backend import Backend, StoreError, pooled
 
-# Dagster keeps its tables in the default schema, and some have the names of ours.
+# Some of Dagster's tables have the names of ours, so each has a schema.
 SCHEMA = "recon"
 # A process that freezes in mid-change is thrown out before those behind it give up, or seem silent.
 FROZEN_WRITER_SECONDS = 60

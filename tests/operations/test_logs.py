@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import sys
+from importlib.resources import files
 
 from tests.channels.fakes import FakeStripe
 from tests.channels.fakes.server import Answer
@@ -131,3 +132,12 @@ def test_the_server_logs_unasked_and_no_address_that_it_was_asked_for(shop):
         log = server.stderr.read()
     assert "SECRET" not in log
     assert "uvicorn.error" in [json.loads(line).get("logger") for line in log.splitlines()]
+
+
+def test_dagster_keeps_its_events_for_the_ui_and_out_of_the_log(shop):
+    shop.deliver(1, [pay("A", amount="CELL-SECRET")], [])
+    (shop.root / "dagster.yaml").write_bytes((files("recon_assets") / "dagster.yaml").read_bytes())
+    command = "-m", "recon_assets.materialize", str(day(1))
+    lines = logged(*command, cwd=shop.root, DAGSTER_HOME=str(shop.root))
+    assert ("capture", "incomplete") in [(line.get("stage"), line.get("status")) for line in lines]
+    assert any(b"CELL-SECRET" in path.read_bytes() for path in (shop.root / "history").rglob("*.db*"))

@@ -12,7 +12,7 @@ from recon.model.kinds import KINDS, STATUSES
 from recon.model.scope import Scope
 from recon.model.ticket import Ticket
 from recon.pipeline import day_file
-from recon.store import differences, open_items, runs, versions
+from recon.store import differences, horizon, open_items, runs, versions
 from recon.web.console.visit import Pages, Visit, day_url
 from recon.web.service import PATIENCE_SECONDS
 
@@ -58,7 +58,9 @@ def day_page(visit: Visit) -> Response:
             near if scope.has(near) and near <= scope.date_at(desk.now) else None
             for near in (on - timedelta(1), on + timedelta(1))
         ],
-        dagster_url=visit.request.app.state.dagster_url,
+        dagster_url=visit.request.app.state.dagster_url
+        if on >= (horizon.read(desk.run.workspace.root) or on)
+        else None,
     )
 
 
