@@ -1,5 +1,6 @@
-create temporary view unmatched_tickets as
+delete from store.early_cases;
+
 select ticket_id
-from all_tickets
-anti join (from all_days where matched_version is not null) using (merchant, channel, currency, business_date)
+from store.all_tickets
+anti join (from store.all_days where matched_version is not null) using (merchant, channel, currency, business_date)
 where state <> 'closed';

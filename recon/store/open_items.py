@@ -37,14 +37,15 @@ def roll(days: Sequence[Day]) -> Iterator[tuple[Proof, Moves]]:
     """The lines of a scope's days from its first on, each with all that has moved up to it.
 
     A closed day gives its signed line. What has changed about it since is booked on the first open day.
+    The view `open_items` works the same lines out in SQL.
     """
     closed = {day.business_date: day.closed for day in days if day.closed}
     stored = {day.business_date for day in days}
-    moves, so_far, rows, amount = _moves(days), Moves(), 0, 0
+    booked, so_far, rows, amount = moves(days), Moves(), 0, 0
     signed: Moves | None = None
     for on in booking_dates(days):
-        moved = moves[on].plus(so_far.since(signed)) if signed else moves[on]
-        so_far = so_far.plus(moves[on])
+        moved = booked[on].plus(so_far.since(signed)) if signed else booked[on]
+        so_far = so_far.plus(booked[on])
         if on in closed:
             line, signed = closed[on].proof, Moves(*closed[on].so_far)
         else:
@@ -54,16 +55,16 @@ def roll(days: Sequence[Day]) -> Iterator[tuple[Proof, Moves]]:
             yield line, so_far
 
 
-def _moves(days: Sequence[Day]) -> defaultdict[date, Moves]:
-    moves: defaultdict[date, Moves] = defaultdict(Moves)
+def moves(days: Sequence[Day]) -> defaultdict[date, Moves]:
+    booked: defaultdict[date, Moves] = defaultdict(Moves)
     for day in days:
         if result := day.result:
             own = day.business_date
-            moves[own] = moves[own].plus(Moves(day.open_differences, result.figures.open_amount))
+            booked[own] = booked[own].plus(Moves(day.open_differences, result.figures.open_amount))
             for on, cleared in result.cleared_on.items():
-                moves[own] = moves[own].plus(Moves(cleared.rows, cleared.amount))
-                moves[on] = moves[on].plus(Moves(0, 0, cleared.rows, cleared.amount))
-    return moves
+                booked[own] = booked[own].plus(Moves(cleared.rows, cleared.amount))
+                booked[on] = booked[on].plus(Moves(0, 0, cleared.rows, cleared.amount))
+    return booked
 
 
 def _line(on: date, opening_rows: int, opening_amount: int, moved: Moves) -> Proof:

@@ -1,154 +1,154 @@
-"""Fill a new DuckDB file with the list of current files and the views over them."""
+"""Bring the tables of an analysts' file up to date with the days and the desk."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import groupby
+from functools import lru_cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import polars as pl
+from sqlalchemy import Connection, select
 
-from recon.model.action import Action
-from recon.model.day import Day, Figures, Proof
-from recon.model.kinds import SIDES
+from recon.model.day import Day, Figures
 from recon.model.money import to_major
-from recon.model.ticket import Ticket
-from recon.store import desk_tables, duck, early_cases, open_items
-from recon.store.control import Control
+from recon.store import desk_tables, duck, early_cases, open_items, schema, view_files
 from recon.store.lake import Lake
+from recon.store.lending import lent
+from recon.store.views import ALIASES, DATABASE, Position
 
-_SUMMARY = pl.Schema(
-    dict.fromkeys(("merchant", "channel", "currency", "status", "reason"), pl.String)
-    | {"business_date": pl.Date}
-    | dict.fromkeys(
-        (
-            "version",
-            "matched_version",
-            "channel_rows",
-            "local_rows",
-            "looked_up",
-            "channel_amount",
-            "local_amount",
-            *Figures.model_fields,
-        ),
-        pl.Int64,
-    )
+_SUMMARY = (
+    *("merchant", "channel", "currency", "business_date", "status", "reason", "version", "matched_version"),
+    *("channel_rows", "local_rows", "looked_up", "channel_amount", "local_amount", *Figures.model_fields),
 )
-# `unpaired_rows` counts the rows of a matcher that places only those with a finding.
-_OF_A_SOURCE = {"source": pl.String, "unpaired_rows": pl.Int64}
-_PLACE = {"scope": pl.String, "business_date": pl.Date}
-_PROOF = dict.fromkeys(list(Proof.model_fields)[1:], pl.Int64)
-_UNSETTLED = dict.fromkeys(("pending", "confirmed", "open_amount"), pl.Int64)
-_ENTRIES = (*SIDES, "further")
 
 
-def build(db: duck.Connection, control: Control) -> None:
-    with control.engine.connect() as connection:
-        desk = {
-            sort: desk_tables.current(connection, sort, control.var / "cache") for sort in (Ticket, Action)
-        }
-    days = control.days()
-    _store(db, Lake(control.var), days, desk[Ticket]["currency"].unique().to_list())
-    _open_items(db, days)
-    duck.load(db, "all_tickets", desk[Ticket])
-    duck.load(db, "all_actions", desk[Action])
-    with control.engine.connect() as connection:
-        early_cases.load(db, connection)
-    db.execute("use main")
-    db.execute(duck.script("recon.store", "views"))
-    db.execute(duck.script("recon.store", "desk_views"))
-    db.execute("commit")
+def build(draft: Path, var: Path, connection: Connection, then: Position, now: Position) -> None:
+    """`draft` is as of `then`, or does not exist yet."""
+    days, stored = [], schema.days.c
+    for scope, generation in now.generations.items():
+        if generation != (seen := then.generations.get(scope, 0)):
+            changed = select(stored.record).where(stored.scope == scope, stored.generation > seen)
+            days += map(Day.model_validate_json, connection.scalars(changed))
+    desk = desk_tables.changed(connection, then.audit[0]) if now.audit != then.audit else {}
+    # An early ticket's scope may have no day yet.
+    currencies = _currencies(days).union(*(rows["currency"].unique() for rows in desk.values()))
+    if is_new := not draft.exists():
+        draft.write_bytes(_blank(currencies))
+    with duck.connect(draft.parent, draft) as db:
+        db.execute("begin")
+        _replace(db, Lake(var), var / ALIASES, days, is_new=is_new)
+        known = {code for (code,) in db.execute("from store.currencies").fetchall()}
+        if not currencies <= known:
+            _define(db, currencies | known)
+        desk_tables.replace(db, desk)
+        if now.audit[0]:
+            early_cases.load(db, connection)
+        db.execute("commit; checkpoint")  # Closing does this too, but keeps quiet about a full disk.
 
 
 @contextmanager
 def over(lake: Lake, scratch: Path, days: list[Day]) -> Iterator[duck.Connection]:
-    """The views of results, in memory, as if there were no other days and no desk.
-
-    `open_items` is not among them, as it rests on every earlier day.
-    """
-    with duck.connect(scratch) as db:
-        _store(db, lake, days, [])
-        db.execute("use main")
-        db.execute(duck.script("recon.store", "views"))
-        db.execute("commit")
-        yield db
+    """The views of results, for one use, as if there were no other days and no desk."""
+    with TemporaryDirectory(dir=scratch) as folder:
+        (draft := Path(folder, DATABASE)).write_bytes(_blank(_currencies(days)))
+        with duck.connect(scratch, draft) as db:
+            db.execute("begin")  # And never commit, so that nothing is written.
+            _replace(db, lake, Path(folder, ALIASES).absolute(), days, is_new=True)
+            yield db
 
 
-def _store(db: duck.Connection, lake: Lake, days: list[Day], ticketed: list[str]) -> None:
-    """An early ticket's scope may have no day yet, so the currencies that are `ticketed` count too."""
-    files = pl.DataFrame(
-        [
-            (day.scope, day.business_date, name, str(lake / file), *more)
-            for day in days
-            for name, file, *more in _files(day)
-        ],
-        _PLACE | {"name": pl.String, "filename": pl.String} | _OF_A_SOURCE,
-        orient="row",
-    )
-    db.execute("begin; create schema store; use store")
-    db.execute(duck.script("recon.store", "results"))
-    duck.load(db, "files", files)
-    duck.load(db, "all_days", pl.DataFrame([day.summary() for day in days], _SUMMARY))
-    for name in (*_ENTRIES, "twins", "cases", "rulings", "changes"):
-        paths = map(Path, files.filter(name=name)["filename"].unique(maintain_order=True))
-        scan = duck.parquet("entries" if name in _ENTRIES else name, paths)
-        db.execute(f"""
-            create view store.{name}_rows as
-            select scope, f.business_date as day, {"source, " * (name in _ENTRIES)}r.*
-            from {scan} r
-            join store.files f on f.name = '{name}' and f.filename = r.filename
-        """)
-    db.execute("""
-        create table early_cases as select
-            '' as scope, business_date as day, '' as merchant, '' as channel, '' as currency, *
-        from no_cases
+@lru_cache(maxsize=8)
+def _blank(currencies: frozenset[str]) -> bytes:
+    """A file with every view and no rows. Creating the views is most of a small workspace's work."""
+    with TemporaryDirectory() as folder:
+        with duck.connect(Path(folder), path := Path(folder, DATABASE)) as db:
+            db.execute("begin; create schema store; use store")
+            db.execute(duck.script(__package__, "results"))
+            db.execute(duck.script(__package__, "view_tables"))
+            desk_tables.create(db)
+            db.execute(";".join(["use main", *map(view_files.view, view_files.TABLES)]))
+            _define(db, currencies)
+            db.execute("commit; checkpoint")
+        return path.read_bytes()
+
+
+def _define(db: duck.Connection, currencies: frozenset[str]) -> None:
+    """Decimals have as many places as the finest currency in use, and a view's types are fixed with it."""
+    units = " ".join(f"when '{code}' then {to_major(1, code)}" for code in sorted(currencies))
+    db.execute(f"""
+        create or replace macro store.major(amount, currency) as
+            amount::decimal(19, 0) * case currency {units} end;
+        delete from store.currencies
     """)
-    db.execute(_major_macro(days, ticketed))
+    _insert(db, "currencies", [(code,) for code in currencies])
+    db.execute(duck.script(__package__, "views"))
+    db.execute(duck.script(__package__, "desk_views"))
 
 
-def _open_items(db: duck.Connection, days: list[Day]) -> None:
-    proofs = [
-        (scope, *vars(proof).values())
-        for scope, own in groupby(days, key=lambda day: day.scope)
-        for proof, _ in open_items.roll(list(own))
-    ]
-    duck.load(db, "proofs", pl.DataFrame(proofs, _PLACE | _PROOF, orient="row"))
-    # What a closed day has carried ages until it is settled, whatever the day's signed figures say.
-    unsettled = [
-        (day.scope, day.business_date, *(getattr(day.result.figures, name) for name in _UNSETTLED))
-        for day in days
-        if day.result and day.open_differences
-    ]
-    duck.load(db, "unsettled", pl.DataFrame(unsettled, _PLACE | _UNSETTLED, orient="row"))
-
-
-def _files(day: Day) -> Iterator[tuple[str, str, str | None, int | None]]:
-    if not (result := day.result):
+def _replace(db: duck.Connection, lake: Lake, aliases: Path, days: list[Day], *, is_new: bool) -> None:
+    if not days:
         return
-    matching = result.matching
-    for side, entries in matching.entries.items():
-        unpaired_rows = None if matching.twins else entries.rows
-        yield side if side in SIDES else "further", entries.path, matching.names[side], unpaired_rows
-    others = {
-        "twins": [matching.twins] if matching.twins else [],
-        "cases": result.cases,
-        "rulings": result.rulings,
-        "changes": [change.path for change in matching.changes],
-    }
-    yield from ((name, path, None, None) for name, paths in others.items() for path in paths)
+    places = pl.DataFrame([(day.scope, day.business_date) for day in days], ["s", "d"], orient="row")
+    with lent(db, places) as changed:
+        db.execute(f"create temporary table changed as from {changed}")
+    emptied = set() if is_new else _forget(db)
+    _add(db, lake, days)
+    if emptied or any(day.result for day in days):
+        view_files.define(db, lake, aliases, emptied)
 
 
-def _major_macro(days: list[Day], ticketed: list[str]) -> str:
-    """Exact decimals, with as many places as the finest currency in use."""
-    matchings = [day.result.matching for day in days if day.result]
-    seen = {
-        total.currency
-        for matching in matchings
-        for side in matching.entries.values()
-        for total in side.totals
+def _forget(db: duck.Connection) -> set[str]:
+    """Returns the names of the lists that may have lost a file."""
+    deletion = "delete from store.{} using changed where scope = s and business_date = d"
+    db.execute(";".join(map(deletion.format, ("all_days", "moves", "signed"))))
+    return {
+        name
+        for table in ("files", "links")
+        for (name,) in db.execute(f"{deletion.format(table)} returning name").fetchall()
     }
-    seen |= {code for m in matchings for side in m.entries.values() for code in side.settled_currencies}
-    units = " ".join(
-        f"when '{code}' then {to_major(1, code)}"
-        for code in sorted({"CNY", *seen, *ticketed, *(day.currency for day in days)})
+
+
+def _add(db: duck.Connection, lake: Lake, days: list[Day]) -> None:
+    files = [file for day in days for file in view_files.files_of(day)]
+    _insert(db, "all_days", [_line(day) for day in days])
+    _insert(db, "files", files)
+    _insert(db, "links", list(view_files.links_of(db, lake, files)))
+    moves = [
+        (day.scope, day.business_date, on, *moved)
+        for day in days
+        for on, moved in open_items.moves([day]).items()
+        if any(moved)
+    ]
+    _insert(db, "moves", moves)
+    signed = [
+        (day.scope, day.business_date, c.through, *list(vars(c.proof).values())[1:], *c.so_far)
+        for day in days
+        if (c := day.closed)
+    ]
+    _insert(db, "signed", signed)
+
+
+def _line(day: Day) -> tuple[object, ...]:
+    summary, figures = day.summary(), day.result.figures if day.result else Figures()
+    return (
+        day.scope,
+        *(summary[name] for name in _SUMMARY),
+        day.result and day.result.lookback_days,
+        *(figures.pending, figures.confirmed, figures.open_amount),
     )
-    return f"create macro store.major(amount, currency) as amount::decimal(19, 0) * case currency {units} end"
+
+
+def _insert(db: duck.Connection, table: str, rows: Sequence[tuple[object, ...]]) -> None:
+    if rows:
+        frame = pl.DataFrame(list(map(tuple, rows)), orient="row", infer_schema_length=None)
+        with lent(db, frame.cast({pl.Null: pl.String})) as new:
+            db.execute(f"insert into store.{table} from {new}")
+
+
+def _currencies(days: Iterable[Day]) -> frozenset[str]:
+    codes = {"CNY"}
+    for day in days:
+        codes.add(day.currency)
+        for side in day.result.matching.entries.values() if day.result else ():
+            codes.update(side.settled_currencies, (total.currency for total in side.totals))
+    return frozenset(codes)

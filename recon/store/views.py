@@ -1,36 +1,74 @@
-"""`var/recon.duckdb`: views over the current files, built aside and swapped in whole."""
+"""`var/recon.duckdb`: views over the current files. A copy is brought up to date, and swapped in whole."""
 
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from sqlalchemy import Connection, select
+
+from recon.model.day import Record
 from recon.model.digest import digest
 from recon.model.errors import writing_to
 from recon.store import duck
 from recon.store.control import Control
+from recon.store.lake import fsync
+from recon.store.schema import audit, matchings, scopes
 
 DATABASE = "recon.duckdb"
+ALIASES = "views"
+"""The folder of the links through which the views read the lake."""
+SCRIPTS = ("results", "view_tables", "views", "desk_views")
+
+
+class Position(Record):
+    """How far the store had come."""
+
+    generations: dict[str, int] = {}
+    audit: tuple[int, str] = (0, "")
+    matching: tuple[int, str] = (0, "")
+
+    @classmethod
+    def of(cls, connection: Connection) -> "Position":
+        newest = {
+            name: tuple(row)
+            for name, (number, mark) in _LOGS.items()
+            for row in connection.execute(select(number, mark).order_by(number.desc()).limit(1))
+        }
+        generations = {row.scope: row.generation for row in connection.execute(select(scopes))}
+        return cls.model_validate({"generations": generations, **newest})
+
+    def leads_to(self, now: "Position", connection: Connection) -> bool:
+        """Not so if the database was put back to an earlier time, even if it has moved on since."""
+        for name, (number, mark) in _LOGS.items():
+            last, known = getattr(self, name)
+            if last and connection.scalar(select(mark).where(number == last)) != known:
+                return False
+        return all(now.generations.get(scope, 0) >= then for scope, then in self.generations.items())
+
+
+# Tables that are only appended to, each with its rows' number and what tells one history from another.
+_LOGS = {"audit": (audit.c.seq, audit.c.hash), "matching": (matchings.c.id, matchings.c.run_id)}
 
 
 def refresh(control: Control) -> None:
-    """Rebuild the file if a day or the desk has changed, the workspace has moved, or someone wrote to it."""
+    """Add what has changed. Start afresh if the workspace has moved, or someone wrote to the file."""
     var = control.var
-    database, log, built_from = var / DATABASE, var / f"{DATABASE}.wal", var / "views.built"
+    database, log, note = var / DATABASE, var / f"{DATABASE}.wal", var / ALIASES / ".built"
 
-    def contents() -> str:
-        scripts = [duck.script(__package__, name) for name in ("views", "desk_views")]
-        return digest(str(var), control.generations(), control.audit_head(), scripts)
-
-    def file_state(file: Path) -> str:
+    def identity(file: Path) -> str:
         stat = file.stat() if file.exists() else None
-        return digest(stat and (stat.st_size, stat.st_mtime_ns), log.exists())
+        scripts = [duck.script(__package__, name) for name in SCRIPTS]
+        return digest(str(var), scripts, stat and (stat.st_size, stat.st_mtime_ns), log.exists())
 
-    def is_current() -> bool:
-        return built_from.exists() and built_from.read_text() == contents() + file_state(database)
+    def reached() -> Position | None:
+        position, _, noted = (note.read_text() if note.exists() else "").rpartition("\n")
+        return Position.model_validate_json(position) if noted == identity(database) else None
 
-    if is_current():
-        return
+    with control.engine.connect() as connection:
+        if reached() == Position.of(connection):
+            return
     # Loads Polars, which a query of current views can do without.
     from recon.store.view_builder import build
 
@@ -39,18 +77,24 @@ def refresh(control: Control) -> None:
         control.backend.alone(var, "views") as check_lock,
         TemporaryDirectory(dir=var / "locks") as folder,
     ):
-        if is_current():
-            return
-        built, draft = contents(), Path(folder) / DATABASE
-        with duck.connect(Path(folder), draft) as db:
-            build(db, control)
-            db.execute("checkpoint")  # Closing does this too, but keeps quiet about a full disk.
+        draft = Path(folder) / DATABASE
+        with control.engine.connect() as connection:
+            then, now = reached(), Position.of(connection)
+            if then == now:
+                return
+            if then and then.leads_to(now, connection):
+                shutil.copyfile(database, draft)
+            else:
+                then = Position()
+            build(draft, var, connection, then, now)
         check_lock()
         # A log left by a client that wrote to the old file would be replayed into the new one.
         log.unlink(missing_ok=True)
-        built += file_state(draft)
+        built = f"{now.model_dump_json()}\n{identity(draft)}"  # In this order, half a note counts for none.
+        fsync(draft)  # Every later file descends from it.
         draft.replace(database)
-        built_from.write_text(built)
+        note.parent.mkdir(exist_ok=True)
+        note.write_text(built)
 
 
 @contextmanager
