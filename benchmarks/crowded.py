@@ -18,7 +18,7 @@ from recon.model.action import Action
 from recon.model.day import Day, dates
 from recon.model.ticket import Evidence, Ticket
 from recon.pipeline.reconcile import reconcile
-from recon.store import parquet
+from recon.store import parquet, view_files
 from recon.store.id_index import CASE_IDS, ENTRY_IDS
 from recon.store.run import Run
 from recon.store.workspace import Workspace
@@ -37,29 +37,29 @@ def key_of(number: int) -> str:
 def build(root: Path, scopes: int, days: int, tickets: int, large_rows: int) -> None:
     span = dates(LAST - timedelta(days - 1), LAST)
     root.mkdir(parents=True)
-    blocks = [_block(key_of(number), span[0], "small") for number in range(scopes - 1)]
-    (root / "recon.toml").write_text("\n".join([*blocks, _block(LARGE, LAST, "large")]))
+    blocks = [block_of(key_of(number), span[0], "small") for number in range(scopes - 1)]
+    (root / "recon.toml").write_text("\n".join([*blocks, block_of(LARGE, LAST, "large")]))
     inputs.write_day(root / "large", LAST, large_rows)
     for day in span:
-        _write_small_day(root / "small", day)
+        write_small_day(root / "small", day)
     with Run.start(Workspace.open(root), "benchmark") as run:
         desk = Desk(run)
         real = reconcile(run, [(desk.scope(key_of(0)), span), (desk.scope(LARGE), [LAST])])[:-1]
         for path in (inputs.bill_path(root / "large", LAST), inputs.local_path(root / "large", LAST)):
             path.unlink()
-        _copy(run, real, scopes - 1)
+        copy_days(run, real, scopes - 1)
         intake.sync(desk)
         _ask_for_approvals(desk)
         _add_closed_tickets(desk, tickets, span, scopes - 1)
 
 
-def _block(key: str, start: date, inbox: str) -> str:
+def block_of(key: str, start: date, inbox: str) -> str:
     merchant, channel, _ = key.split("/")
     block = week.scope_block("wechat", start).replace('"inbox/', f'"{inbox}/').replace("acme", merchant)
     return block.replace('channel = "wechat"', f'channel = "{channel}"\nend = {LAST}') + _ACTIONS
 
 
-def _write_small_day(inbox: Path, day: date) -> None:
+def write_small_day(inbox: Path, day: date) -> None:
     """With two differences, of sorts that change from day to day."""
     sales, n = traffic.sales(day, ROWS_PER_DAY, refund_percent=0), pl.col("n")
     first, second = ((day.toordinal() + step) % 4 for step in (0, 1))
@@ -70,12 +70,9 @@ def _write_small_day(inbox: Path, day: date) -> None:
     traffic.write_local_export(local.filter(~(is_faulty & (n == 3))), inputs.local_path(inbox, day))
 
 
-def _copy(run: Run, real: list[Day], scopes: int) -> None:
-    frames = {
-        path: parquet.scan(run.lake, path).collect()
-        for day in real
-        for path in (*(e.path for e in day.result.matching.entries.values()), *day.result.cases)
-    }
+def copy_days(run: Run, real: list[Day], scopes: int) -> None:
+    paths = [file.path for day in real for file in view_files.files_of(day)]
+    frames = {path: parquet.scan(run.lake, path).collect() for path in paths}
     for number in range(1, scopes):
         copies = {}
         for day in real:

@@ -7,8 +7,9 @@ from itertools import pairwise
 import pytest
 
 from recon.desk import decisions
+from recon.model.day import Proof
 from recon.reports import bundle, bundle_check, period
-from recon.store import view_builder
+from recon.store import open_items, view_builder
 from tests.shop import day, noon, pay
 
 SEEDS = range(int(os.environ.get("RECON_SEEDS", "1")))
@@ -131,6 +132,9 @@ def test_no_later_event_changes_a_closed_figure(books, seed, tmp_path):
                 a.open_amount == b.opening_amount and a.open_rows == b.opening_rows
                 for a, b in pairwise(proof)
             )
+            assert books.shop.sql(f"select {', '.join(Proof.model_fields)} from open_items") == [
+                tuple(vars(line).values()) for line, _ in open_items.roll(days)
+            ]
             assert min(min(p.new_rows, p.new_amount, p.cleared_rows, p.cleared_amount) for p in proof) >= 0
             balances = [books.statement(n, n).accounts[0] for n in range(1, 6)]
             assert all(a.closing == b.opening for a, b in pairwise(balances))

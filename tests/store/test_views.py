@@ -1,10 +1,14 @@
+import re
+import shutil
 import subprocess
 import sys
 from decimal import Decimal
 
 import duckdb
 
-from tests.shop import Shop, pay, refund
+from recon.store import view_files, views
+from recon.store.control import Control
+from tests.shop import Shop, day, pay, refund
 
 VIEWS = [
     "actions",
@@ -92,3 +96,55 @@ def test_a_merchant_named_by_a_number_stays_text(tmp_path):
     config.write_text(config.read_text().replace('"acme"', '"007"'))
     shop.reconcile([A], [A])
     assert shop.sql("select distinct merchant from entries") == [("007",)]
+
+
+def test_a_query_for_one_day_opens_only_its_files_and_gives_the_whole_views_rows(shop, monkeypatch):
+    monkeypatch.setattr(view_files, "FILES_PER_RUN", 3)
+    (shop.root / "recon.toml").write_text(shop.text + shop.text.replace('"acme"', '"other"'))
+    for n in range(1, 5):  # Each day has a twin, a lone row, and a pair that crosses midnight.
+        shop.deliver(n, [pay(f"T{n}"), pay(f"X{n}"), pay(f"M{n}")], [pay(f"T{n}"), pay(f"M{n + 1}")])
+    shop.run(1, 2, 3, 4)
+    with views.connect(Control(shop.root / "var")) as db:
+        for view in ("entries", "differences", "matches", "outcomes"):
+            whole, opened = db.execute(f"from {view} order by all").fetchall(), []
+            for merchants, also in ((("acme", "other"), ""), (("acme",), "and merchant = 'acme'")):
+                query = f"from {view} where business_date = '{day(2)}' {also} order by all"
+                rows = [row for row in whole if row[0] in merchants and row[3] == day(2)]
+                assert db.execute(query).fetchall() == rows != []
+                [(_, plan)] = db.execute(f"explain (analyze, format json) {query}").fetchall()
+                opened.append([int(n) for n in re.findall(r'Total Files Read": "(\d+)', plan)])
+            # A day's rulings cite its own cases and the next day's.
+            assert max(opened[1]) <= 2, view
+            assert sum(opened[0]) == 2 * sum(opened[1]), view
+        assert db.execute("select count(*) from outcomes").fetchall() == [(40,)]
+
+
+def test_a_refresh_takes_only_the_changed_days_and_gives_what_a_new_file_would(shop, monkeypatch):
+    def contents():
+        with views.connect(Control(shop.root / "var")) as db:
+            return [db.execute(f"from {view} order by all").fetchall() for view in VIEWS]
+
+    shop.configure(rules="lookback_days = 2")
+    shop.deliver(9, [pay("FAR")], [pay("FAR")])
+    shop.deliver(1, [A, A, pay("M")], [A])
+    shop.run(1, 9)
+    read, files_of = set(), view_files.files_of
+    monkeypatch.setattr(view_files, "files_of", lambda day: read.add(day.business_date) or files_of(day))
+    shop.reconcile([pay("K", amount="1.005", currency="KWD")], [pay("M")], on=2)
+    shop.reconcile([A], [A])
+    assert read == {day(1), day(2)}
+    assert shop.sql("select amount_major from entries where row_currency = 'KWD'") == [(Decimal("1.005"),)]
+    updated = contents()
+    shutil.rmtree(shop.root / "var/views")
+    assert contents() == updated
+
+
+def test_views_forget_what_a_database_that_was_put_back_never_had(shop):
+    shop.reconcile([A], [A])
+    earlier = (database := shop.root / "var/control.sqlite").read_bytes()
+    shop.reconcile([], [], on=2)
+    database.write_bytes(earlier)
+    for n in (3, 4):
+        shop.deliver(n, [], [])
+    shop.run(3, 4)
+    assert shop.sql("select business_date from days") == [(day(n),) for n in (1, 3, 4)]
