@@ -14,7 +14,7 @@ from recon.model.money import to_major
 from recon.store import desk_tables, duck, early_cases, open_items, schema, view_files
 from recon.store.lake import Lake
 from recon.store.lending import lent
-from recon.store.views import ALIASES, DATABASE, Position
+from recon.store.views import ALIASES, DATABASE, Position, attached
 
 _SUMMARY = (
     *("merchant", "channel", "currency", "business_date", "status", "reason", "version", "matched_version"),
@@ -24,7 +24,8 @@ _SUMMARY = (
 
 def build(draft: Path, var: Path, connection: Connection, then: Position, now: Position) -> None:
     """`draft` is as of `then`, or does not exist yet."""
-    days, stored = [], schema.days.c
+    days: list[Day] = []
+    stored = schema.days.c
     for scope, generation in now.generations.items():
         if generation != (seen := then.generations.get(scope, 0)):
             changed = select(stored.record).where(stored.scope == scope, stored.generation > seen)
@@ -34,7 +35,7 @@ def build(draft: Path, var: Path, connection: Connection, then: Position, now: P
     currencies = _currencies(days).union(*(rows["currency"].unique() for rows in desk.values()))
     if is_new := not draft.exists():
         draft.write_bytes(_blank(currencies))
-    with duck.connect(draft.parent, draft) as db:
+    with attached(draft, draft.parent) as db:
         db.execute("begin")
         _replace(db, Lake(var), var / ALIASES, days, is_new=is_new)
         known = {code for (code,) in db.execute("from store.currencies").fetchall()}
@@ -49,24 +50,25 @@ def build(draft: Path, var: Path, connection: Connection, then: Position, now: P
 @contextmanager
 def over(lake: Lake, scratch: Path, days: list[Day]) -> Iterator[duck.Connection]:
     """The views of results, for one use, as if there were no other days and no desk."""
-    with TemporaryDirectory(dir=scratch) as folder:
+    with TemporaryDirectory() as folder:
         (draft := Path(folder, DATABASE)).write_bytes(_blank(_currencies(days)))
-        with duck.connect(scratch, draft) as db:
-            db.execute("begin")  # And never commit, so that nothing is written.
-            _replace(db, lake, Path(folder, ALIASES).absolute(), days, is_new=True)
+        with attached(draft, scratch) as db:
+            db.execute("begin")
+            _replace(db, lake, Path(folder, ALIASES), days, is_new=True)
             yield db
+            db.execute("rollback")  # Cheaper than writing it.
 
 
 @lru_cache(maxsize=8)
 def _blank(currencies: frozenset[str]) -> bytes:
     """A file with every view and no rows. Creating the views is most of a small workspace's work."""
     with TemporaryDirectory() as folder:
-        with duck.connect(Path(folder), path := Path(folder, DATABASE)) as db:
+        with attached(path := Path(folder, DATABASE), Path(folder)) as db:
             db.execute("begin; create schema store; use store")
             db.execute(duck.script(__package__, "results"))
             db.execute(duck.script(__package__, "view_tables"))
             desk_tables.create(db)
-            db.execute(";".join(["use main", *map(view_files.view, view_files.TABLES)]))
+            db.execute(";".join(["use recon.main", *map(view_files.view, view_files.TABLES)]))
             _define(db, currencies)
             db.execute("commit; checkpoint")
         return path.read_bytes()

@@ -101,8 +101,15 @@ def refresh(control: Control) -> None:
 def connect(control: Control) -> Iterator[duck.Connection]:
     """A read-only connection to current views."""
     refresh(control)
-    with TemporaryDirectory() as folder, duck.connect(Path(folder)) as db:
-        # Attached, because a process that opens one path twice is given the first file again.
-        db.execute(f"attach {duck.quote(control.var / DATABASE)} as recon (read_only); use recon")
-        db.execute("set preserve_insertion_order = true")
+    with TemporaryDirectory() as folder, attached(control.var / DATABASE, Path(folder), "read_only") as db:
+        db.execute("set session preserve_insertion_order = true")
         yield db
+
+
+@contextmanager
+def attached(database: Path, scratch: Path, mode: str = "read_write") -> Iterator[duck.Connection]:
+    """Not opened, because a process that opens one path twice is given the first file again."""
+    with duck.borrow(scratch) as db:
+        db.execute(f"attach {duck.quote(database)} as recon ({mode}); use recon")
+        yield db
+        db.execute("use memory; detach recon")
