@@ -1,31 +1,29 @@
-"""`recon close`, `recon statement` and `recon bundle`."""
+"""`recon close` and `recon bundle`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import date, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from recon.cli import options
 from recon.cli.desk import deciding, opened, why_option
-
-if TYPE_CHECKING:
-    from recon.desk.desk import Desk
-    from recon.words import Language
+from recon.cli.reporting import out_option
+from recon.model.errors import NotAllowedError
 
 _closing_argument = click.argument("closing_id", metavar="ID")
-_FILE = click.Path(dir_okay=False, path_type=Path)
 
 
-def _in_a_folder(_context: click.Context, _option: click.Parameter, file: Path | None) -> Path | None:
-    if file and not file.parent.is_dir():
-        raise click.BadParameter(f"there is no folder {file.parent}")
-    return file
+@contextmanager
+def _pointing_to_check() -> Iterator[None]:
+    """The desk's refusals name no command, as the console shows them too."""
+    from recon.desk.closing import ObstacleError
 
-
-def _keys(desk: "Desk", globs: tuple[str, ...]) -> list[str]:
-    """Without any, all that the user sees."""
-    return [scope.key for scope in desk.run.workspace.matching(globs)] if globs else []
+    try:
+        yield
+    except ObstacleError as error:
+        raise NotAllowedError(f"{error}. `recon close check` says what to do next") from None
 
 
 @click.group()
@@ -46,7 +44,7 @@ def check(*, period: tuple[date, date], scopes: tuple[str, ...], as_json: bool) 
     from recon.desk import closing
 
     with opened() as desk:
-        found = closing.standing(desk, _keys(desk, scopes), *period)
+        found = closing.standing(desk, desk.matching(scopes), *period)
     print_standing(found, as_json=as_json)
     if found.blockers:
         return options.EXIT_NOT_COMPLETE
@@ -66,8 +64,8 @@ def request(
     from recon.cli.closing_pages import print_closing
     from recon.desk import closing
 
-    with deciding() as (desk, user):
-        requested = closing.request(desk, user, _keys(desk, scopes), *period, why, carry)
+    with _pointing_to_check(), deciding() as (desk, user):
+        requested = closing.request(desk, user, desk.matching(scopes), *period, why, carry)
     print_closing(requested, as_json=as_json)
 
 
@@ -91,7 +89,7 @@ def reopen(*, first: datetime, scopes: tuple[str, ...], why: str, as_json: bool)
     from recon.desk import closing
 
     with deciding() as (desk, user):
-        requested = closing.request_reopening(desk, user, _keys(desk, scopes), first.date(), why)
+        requested = closing.request_reopening(desk, user, desk.matching(scopes), first.date(), why)
     print_closing(requested, as_json=as_json)
 
 
@@ -105,7 +103,7 @@ def approve(*, closing_id: str, why: str, as_json: bool) -> None:
     from recon.cli.closing_pages import print_closing
     from recon.desk import closing
 
-    with deciding() as (desk, user):
+    with _pointing_to_check(), deciding() as (desk, user):
         approved = closing.approve(desk, user, closing_id, why)
     print_closing(approved, as_json=as_json)
 
@@ -151,43 +149,6 @@ def show(*, closing_id: str, as_json: bool) -> None:
         print_closing(closing.named(reader, closing_id), as_json=as_json)
 
 
-@click.command()
-@options.period_options
-@click.option("--merchant", help="Whose statement.  [default: the only one]")
-@click.option("--out", type=_FILE, callback=_in_a_folder, help="Write it to this .xlsx or .html file.")
-@click.option(
-    "--language", type=click.Choice(["en", "zh"]), default="en", show_default=True, help="Of the file."
-)
-@options.json_option
-@options.workspace_option
-def statement(
-    *,
-    period: tuple[date, date],
-    scopes: tuple[str, ...],
-    merchant: str | None,
-    out: Path | None,
-    language: "Language",
-    as_json: bool,
-) -> None:
-    """A merchant's opening, payments, refunds, fees, payouts and closing."""
-    from recon.cli.closing_pages import print_statement
-    from recon.reports import html_file, xlsx_file
-    from recon.reports import statement as statements
-    from recon.reports.statement_document import document
-
-    writers = {".html": html_file, ".xlsx": xlsx_file}
-    if out and out.suffix.lower() not in writers:
-        raise click.UsageError("--out must end in .xlsx or .html")
-    with opened() as desk:
-        named = {key.partition("/")[0] for key in _keys(desk, scopes)} | ({merchant} if merchant else set())
-        if len(names := sorted(named) or statements.merchants(desk)) != 1:
-            raise click.UsageError("name one merchant with --merchant")
-        stated = statements.of(desk, names[0], *period)
-    if out:
-        writers[out.suffix.lower()].write(document(stated, language), out)
-    print_statement(stated, as_json=as_json)
-
-
 @click.group()
 def bundle() -> None:
     """Export a close's evidence, or verify it."""
@@ -195,7 +156,7 @@ def bundle() -> None:
 
 @bundle.command()
 @_closing_argument
-@click.option("--out", type=_FILE, callback=_in_a_folder, required=True, help="The zip file to write.")
+@out_option("The zip file to write.")
 @options.json_option
 @options.workspace_option
 def export(*, closing_id: str, out: Path, as_json: bool) -> None:
@@ -225,4 +186,4 @@ def verify(*, file: Path, digest: str | None, as_json: bool) -> int:
     return int(bool(verification.findings))
 
 
-COMMANDS: tuple[click.Command, ...] = (close, statement, bundle)
+COMMANDS: tuple[click.Command, ...] = (close, bundle)

@@ -15,6 +15,12 @@ if TYPE_CHECKING:
     from recon.reports.bundle_check import Verification
     from recon.reports.statement import Statement
 
+_NEXT_STEPS = {
+    "earlier_open": "Close the earlier days first, or begin the period with them.",
+    "not_matched": "`recon status` says why a day is not matched.",
+    "being_cleared": "`recon work` finishes the days that are being cleared.",
+}
+
 
 def print_standing(found: Standing, *, as_json: bool) -> None:
     if as_json:
@@ -23,6 +29,8 @@ def print_standing(found: Standing, *, as_json: bool) -> None:
     say(f"Days open: {found.open_days:,}. Closed: {found.closed_days:,}.")
     print_capped([describe(blocker) for blocker in found.blockers])
     _print_carried(found.carried)
+    for code in dict.fromkeys(blocker.code for blocker in found.blockers):
+        say(_NEXT_STEPS[code])
     if found.can_close:
         say(f"It can be closed with: recon close request{' --carry' * bool(found.carried)} …")
 
@@ -48,7 +56,7 @@ def print_closing(closing: Closing, *, as_json: bool) -> None:
     if closing.state == "requested":
         note(f"Next, someone else: recon close approve {closing.id} --why …")
     elif (closing.type, closing.state) == ("reopening", "approved"):
-        note(f"To match a reissued bill: recon run --from {closing.first_date} --to {closing.last_date}")
+        note(f"To match what has changed: recon run --from {closing.first_date} --to {closing.last_date}")
 
 
 def print_closings(closings: Sequence[Closing], *, as_json: bool) -> None:

@@ -16,23 +16,38 @@ from recon.desk.standing import Blocker, Standing, standing
 from recon.model.closing import Closing
 from recon.model.day import Closed, Day
 from recon.model.digest import digest
-from recon.model.errors import NotAllowedError, UsageError
+from recon.model.errors import NotAllowedError, NotFoundError, UsageError
 from recon.model.oversight import User
 from recon.store import closed_days
 from recon.store.journal import Journal, Reader
 from recon.store.schema import audit, closings
 
-__all__ = ["approve", "listed", "named", "reject", "request", "request_reopening", "standing", "waiting"]
+__all__ = [
+    "ObstacleError",
+    "approve",
+    "describe",
+    "listed",
+    "named",
+    "reject",
+    "request",
+    "request_reopening",
+    "standing",
+    "waiting",
+]
 
 # Over all scopes of one close. A month of 3,000 scopes fits.
 MAX_DAYS = 100_000
 
 _BLOCKED = {
     "earlier_open": "{scope} has {days} before the period that must be closed first",
-    "not_matched": "{scope} has {days} in the period that must be matched first; see `recon status`",
-    "being_cleared": "{scope} has {days} still being cleared; run `recon work`",
+    "not_matched": "{scope} has {days} in the period that must be matched first",
+    "being_cleared": "{scope} has {days} still being cleared",
 }
-_REOPENED = "it was reopened for its reissued bill; run it again"
+_REOPENED = "it was reopened, and a source changed while it was closed; run it again"
+
+
+class ObstacleError(NotAllowedError):
+    """The period cannot be closed as it stands."""
 
 
 def request(
@@ -50,7 +65,7 @@ def request(
     desk = Desk(desk.run, user)
     found = standing(desk, scope_keys, first, last)
     if cause := _obstacle(found, carry=carry):
-        raise NotAllowedError(cause)
+        raise ObstacleError(cause)
     if found.open_days + found.closed_days > MAX_DAYS:
         raise UsageError(f"one close takes {MAX_DAYS:,} days over all its scopes; pick fewer scopes or days")
     closing = _new(desk, user, why, "close", found.scopes, first, last, found.open_days)
@@ -126,7 +141,7 @@ def listed(reader: Reader, limit: int) -> list[Closing]:
 
 def named(reader: Reader, closing_id: str) -> Closing:
     if not (closing := reader.get(Closing, closing_id)):
-        raise UsageError(f"there is no close or reopening {closing_id}; see `recon close list`")
+        raise NotFoundError(f"there is no close or reopening {closing_id}")
     return closing
 
 
@@ -142,12 +157,10 @@ def _obstacle(found: Standing, *, carry: bool) -> str | None:
         )
     if found.blockers:
         others = len(found.blockers) - 1
-        return describe(found.blockers[0]) + (
-            f" (and {others:,} more; see `recon close check`)" * bool(others)
-        )
+        return describe(found.blockers[0]) + (f" (and {others:,} more obstacles)" * bool(others))
     if found.carried and not carry:
         count = sum(each.pending + each.confirmed for each in found.carried)
-        return f"open differences: {count:,}. Settle them, or carry them forward with --carry"
+        return f"open differences: {count:,}. Settle them, or choose to carry them forward"
     return None
 
 
@@ -224,7 +237,7 @@ def _close(desk: Desk, journal: Journal, closing: Closing, draft: Draft) -> str 
     """Returns why it cannot be done."""
     found = standing(desk, closing.scopes, closing.first_date, closing.last_date)
     if {blocker.code for blocker in found.blockers} == {"being_cleared"}:
-        raise NotAllowedError(f"{describe(found.blockers[0])}, and approve {closing.id} then")
+        raise ObstacleError(f"{describe(found.blockers[0])}; approve {closing.id} once that is done")
     if cause := _obstacle(found, carry=True):
         return cause
     if (found.carried, found.open_days, draft.digest()) != (closing.carried, closing.days, closing.digest):
@@ -255,10 +268,12 @@ def _reopen(desk: Desk, journal: Journal, reopening: Closing, why: str) -> str |
 
 
 def _reopened(day: Day) -> Day:
-    if not day.reissues:
+    """Whatever was turned away while it was closed has to go through the gate again."""
+    refused = [side for side, snapshot in day.snapshots.items() if side in day.reissues or snapshot.failure]
+    if not refused:
         return day.but(closed=None)
     # A snapshot of no source is one that the sensors have yet to capture.
-    snapshots = day.snapshots | {side: day.snapshots[side].but(source="") for side in day.reissues}
+    snapshots = day.snapshots | {side: day.snapshots[side].but(source="") for side in refused}
     return day.but(closed=None, snapshots=snapshots, status="waiting", reason=_REOPENED)
 
 

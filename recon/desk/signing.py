@@ -8,12 +8,8 @@ from tempfile import TemporaryDirectory
 from recon.desk.desk import Desk
 from recon.model.closing import Closing, SignedDay
 from recon.model.day import Closed, RawFile, Snapshot
-from recon.model.dialect import Dialect
-from recon.model.digest import digest
 from recon.model.scope import Scope
-from recon.model.source import FileSource
-from recon.store import balances, open_items
-from recon.store.workspace import Workspace
+from recon.store import accounts, balances, open_items
 
 FILE = "signed.jsonl"
 
@@ -51,30 +47,12 @@ class Draft:
             return run.lake.archive(path, FILE, Path(scratch))
 
 
-def is_stated(workspace: Workspace, scope: Scope) -> bool:
-    """Whether its bill belongs in the merchant's statement. No bill may be there twice."""
-    if scope.matcher != "payout":
-        return scope.matcher == "channel"
-    return not any(
-        (other.merchant, other.matcher) == (scope.merchant, "channel")
-        and place_of(other, "bill") == place_of(scope, "bill")
-        for other in workspace.scopes.values()
-    )
-
-
-def place_of(scope: Scope, side: str) -> str:
-    """Where a source's bytes come from, however they are then read."""
-    source = scope.source(side)
-    if isinstance(source, FileSource):
-        return source.path
-    settings = source.model_dump(exclude=set(Dialect.model_fields), exclude_defaults=True)
-    return digest(settings, scope.sub_account, scope.token_env)
-
-
 def _signed_days(desk: Desk, scope: Scope, closing: Closing) -> Iterator[SignedDay]:
     days = desk.control.days([scope.key], last=closing.last_date)
     proofs = {line.business_date: (line, so_far) for line, so_far in open_items.roll(days)}
-    bookings, stated = dict(balances.roll(days)), is_stated(desk.run.workspace, scope)
+    workspace = desk.run.workspace
+    bookings = dict(balances.roll(accounts.own_days(scope, days), accounts.opening(workspace, scope)))
+    stated = accounts.is_stated(workspace, scope)
     for day in days:
         on = day.business_date
         if on < closing.first_date or not scope.has(on) or not day.result:

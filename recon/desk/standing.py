@@ -1,5 +1,6 @@
 """Whether a period can be closed, and what it would carry forward. No day's record is read."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import date, timedelta
@@ -55,6 +56,7 @@ def standing(desk: Desk, scope_keys: Collection[str], first: date, last: date) -
         sums = _sums(connection, first, _days.business_date <= last, *_named(scopes))
         dirty = select(_days.scope, func.count()).where(_days.dirty.is_(True), _days.business_date <= last)
         being_cleared = dict(connection.execute(dirty.group_by(_days.scope)).tuples().all())
+        history = _closed_history(connection, scopes, first)
         for scope in scopes:
             found = sums.get(scope.key)
             counts = _within_its_dates(connection, scope, first, last, found)
@@ -63,7 +65,9 @@ def standing(desk: Desk, scope_keys: Collection[str], first: date, last: date) -
             if count := _count(scope, first, last) - closed:
                 keys.append(scope.key)
                 open_days += count
-                blockers += _blockers(scope, first, count, counts, being_cleared.get(scope.key, 0))
+                closed_before = (counts.closed_before if counts else 0) - history.get(scope.key, 0)
+                unmatched = count - (counts.matched if counts else 0)
+                blockers += _blockers(scope, first, closed_before, unmatched, being_cleared.get(scope.key, 0))
                 if found and found.pending + found.confirmed:
                     carried.append(Carried.model_validate(found, from_attributes=True))
     return Standing(tuple(keys), open_days, closed_days, tuple(blockers), tuple(carried))
@@ -105,14 +109,33 @@ def _within_its_dates(
     return _sums(connection, first, own, _days.scope == scope.key).get(scope.key)
 
 
+def _closed_history(connection: Connection, scopes: list[Scope], first: date) -> dict[str, int]:
+    """Each scope's closed days before both the period and its `live_from`. None stands in for a live one."""
+    spans: defaultdict[tuple[date, date], list[str]] = defaultdict(list)
+    for scope in scopes:
+        if not scope.is_live(scope.start):
+            spans[scope.start, min(first, _first_live(scope)) - timedelta(1)].append(scope.key)
+    counts: dict[str, int] = {}
+    for span, keys in spans.items():
+        own = _days.is_closed, _days.business_date.between(*span), _days.scope.in_(keys)
+        query = select(_days.scope, func.count()).where(*own).group_by(_days.scope)
+        counts.update(connection.execute(query).tuples().all())
+    return counts
+
+
+def _first_live(scope: Scope) -> date:
+    return max(scope.start, scope.live_from or scope.start)
+
+
 def _count(scope: Scope, first: date, last: date) -> int:
     return max(0, (min(last, scope.end or last) - max(first, scope.start)) // timedelta(1) + 1)
 
 
-def _blockers(scope: Scope, first: date, due: int, found: Row[Any] | None, dirty: int) -> Iterator[Blocker]:
-    if earlier := max(0, (first - scope.start).days) - (found.closed_before if found else 0):
+def _blockers(scope: Scope, first: date, closed_before: int, unmatched: int, dirty: int) -> Iterator[Blocker]:
+    """History may have days that will never come. What it brings later is booked on the first open day."""
+    if earlier := max(0, (first - _first_live(scope)).days) - closed_before:
         yield Blocker("earlier_open", scope.key, earlier)
-    if unmatched := due - (found.matched if found else 0):
+    if unmatched:
         yield Blocker("not_matched", scope.key, unmatched)
     elif dirty:
         yield Blocker("being_cleared", scope.key, dirty)

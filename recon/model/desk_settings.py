@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, PlainValidator
 
 from recon.model.api import APIS, AlipayApi, BaseUrl, StripeApi, WechatApi, secure_url
 from recon.model.kinds import Category
+from recon.model.money import known_currency, to_minor
 from recon.model.settings import Duration, Settings, Variable, Variables
 
 MONEY_SENSITIVE: tuple[Category, ...] = (
@@ -47,6 +48,18 @@ def _sla_key(key: str) -> str:
     return key
 
 
+def _balances(amounts: dict[str, Decimal]) -> dict[str, Decimal]:
+    balances = {known_currency(currency): amount for currency, amount in amounts.items()}
+    for currency, amount in balances.items():
+        to_minor(amount, currency)
+    return balances
+
+
+_Balances = Annotated[
+    dict[str, Annotated[Decimal, Field(gt=-(10**15), lt=10**15)]], AfterValidator(_balances)
+]
+
+
 class Hook(Settings):
     """An address that takes requests signed the Standard Webhooks way."""
 
@@ -75,6 +88,8 @@ class DeskRules(Settings):
     flood_rows: Annotated[int, Field(ge=0)] = 200
     flood_percent: Annotated[Decimal, Field(ge=0, le=100)] = Decimal(5)
     write_off_limit: Annotated[Decimal, Field(ge=0, lt=10**12)] = Decimal(1)
+    opening_balance: dict[str, _Balances] = {}
+    """By merchant and currency, what the channel account held when its `start` began."""
     actions: Actions | None = None
     late_bill: Hook | None = None
     realtime: Realtime | None = None

@@ -5,11 +5,11 @@ from functools import cached_property
 import polars as pl
 
 from recon.desk.desk import Desk
-from recon.desk.signing import place_of
 from recon.model.closing import Closing, SignedDay
 from recon.model.errors import NotAllowedError
 from recon.model.scope import Scope
 from recon.store import parquet
+from recon.store.accounts import place_of
 
 
 class Sharing:

@@ -5,13 +5,12 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, date, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Literal
 from zoneinfo import ZoneInfo
 
 from recon.model.closing import Closing
 from recon.model.errors import UsageError
 from recon.model.scope import Scope
-from recon.reports import html_file, period_tables, xlsx_file
+from recon.reports import files, period_tables
 from recon.reports.difference_tables import differences
 from recon.reports.findings import Findings, Line
 from recon.reports.tables import Badge, Document
@@ -20,7 +19,6 @@ from recon.store.control import Control
 from recon.store.journal import Reader
 from recon.words import Language
 
-Sort = Literal["xlsx", "html"]
 _NAMED_MERCHANTS = 3
 
 
@@ -30,7 +28,7 @@ def write(
     first: date,
     last: date,
     target: Path,
-    sort: Sort,
+    sort: files.Sort,
     language: Language,
     now: datetime,
 ) -> dict[str, int | bool]:
@@ -65,7 +63,7 @@ def write(
             _facts(_, covered, lines, now),
             list(_notices(_, lines)),
         )
-        (xlsx_file.write if sort == "xlsx" else html_file.write)(document, target)
+        files.write(document, target, sort)
     return {
         "scopes": len(accounts),
         "days": len(lines),

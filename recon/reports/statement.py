@@ -5,15 +5,13 @@ from collections.abc import Iterable, Sequence
 from datetime import date
 
 from recon.desk.desk import Desk
-from recon.desk.signing import is_stated
 from recon.desk.standing import check_period
 from recon.model import flows
 from recon.model.closing import SignedDay
 from recon.model.day import Booking, Day, Record
 from recon.model.errors import UsageError
 from recon.model.flows import BILLED, LINES, Balances, Flows, Line
-from recon.model.scope import Scope
-from recon.store import balances
+from recon.store import accounts, balances
 from recon.store.workspace import some_of
 
 
@@ -64,10 +62,15 @@ def merchants(desk: Desk) -> list[str]:
 
 def of(desk: Desk, merchant: str, first: date, last: date) -> Statement:
     check_period(first, last)
-    own = [s for s in desk.scopes.values() if s.merchant == merchant and is_stated(desk.run.workspace, s)]
-    if not own:
+    keys = {
+        key for key, scope in desk.scopes.items() if scope.merchant == merchant and scope.matcher in BILLED
+    }
+    if not desk.user or desk.user.sees([merchant]):
+        # What was signed stays, though its scope has since left recon.toml.
+        keys |= {key for key in desk.control.generations() if key.partition("/")[0] == merchant}
+    books = [own for key in keys if (own := _of_scope(desk, key, first, last))]
+    if not books and merchant not in merchants(desk):
         raise UsageError(f"{merchant} has no channel account; those that do are {some_of(merchants(desk))}")
-    books = [_of_scope(desk, scope, first, last) for scope in own if scope.start <= last]
     return _statement(merchant, first, last, books)
 
 
@@ -84,17 +87,30 @@ def of_signed(merchant: str, first: date, last: date, days: Iterable[SignedDay])
     return _statement(merchant, first, last, books)
 
 
-def _of_scope(desk: Desk, scope: Scope, first: date, last: date) -> _Books:
-    days = desk.control.days([scope.key], last=last)
-    bookings = [(on, booking) for on, booking in balances.roll(days) if on <= last]
+def _of_scope(desk: Desk, key: str, first: date, last: date) -> _Books | None:
+    """Nothing, if it has no part in the statement."""
+    workspace, days = desk.run.workspace, desk.control.days([key], last=last)
+    closed = {day.business_date: day.closed for day in days if day.closed}
+    if scope := workspace.scopes.get(key):
+        days, opening = accounts.own_days(scope, days), accounts.opening(workspace, scope)
+        due = set(scope.dates(first, last))
+        # A scope that has ended gives only its balance, which rests on all its days.
+        basis = due or set(filter(scope.is_live, scope.dates(scope.start, last)))
+    else:
+        days = [day.as_reported() for day in days if day.closed]
+        opening, due, basis = closed[min(closed)].booking.opening if closed else {}, set(), set()
+    if signed := [each for on, each in closed.items() if on >= first or not due]:
+        is_stated = any(each.is_stated for each in signed)
+    else:
+        is_stated = bool(scope and scope.start <= last and accounts.is_stated(workspace, scope))
+    if not is_stated:
+        return None
+    bookings = [(on, booking) for on, booking in balances.roll(days, opening) if on <= last]
     within = [(on, booking) for on, booking in bookings if on >= first]
-    before = next((booking.closing for on, booking in reversed(bookings) if on < first), {})
+    before = next((booking.closing for on, booking in reversed(bookings) if on < first), opening)
     reported = [day.as_reported() for day in days if day.business_date >= first]
-    due = set(scope.dates(first, last))
-    # A scope that has ended gives only its balance, which rests on all its days.
-    unsigned = (due or set(scope.dates(scope.start, last))) | {on for on, booking in within if booking.flows}
-    return _books(scope.key, reported, within, before).but(
-        is_provisional=bool(unsigned - {day.business_date for day in days if day.closed}),
+    return _books(key, reported, within, before).but(
+        is_provisional=bool((basis | {on for on, booking in within if booking.flows}) - closed.keys()),
         unmatched_days=len(due - {day.business_date for day in reported if day.status == "matched"}),
     )
 
@@ -120,14 +136,14 @@ def _books(
 def _statement(merchant: str, first: date, last: date, books: list[_Books]) -> Statement:
     """A channel's scopes are added up, as money paid in one currency may be settled in another."""
     books = sorted(books, key=lambda each: each.scope)
-    accounts = []
+    stated = []
     for channel in sorted({each.scope.split("/")[1] for each in books}):
         own = [each for each in books if each.scope.split("/")[1] == channel]
         dates = sorted({on for each in own for on in each.days})
         days = {on: flows.total(*(each.days.get(on, {}) for each in own)) for on in dates}
         currencies = {each.scope.rpartition("/")[2] for each in own}
         currencies.update(*(each.opening for each in own), *days.values())
-        accounts += [_account(channel, currency, own, days) for currency in sorted(currencies)]
+        stated += [_account(channel, currency, own, days) for currency in sorted(currencies)]
     return Statement(
         merchant=merchant,
         first=first,
@@ -135,7 +151,7 @@ def _statement(merchant: str, first: date, last: date, books: list[_Books]) -> S
         is_provisional=not books or any(each.is_provisional for each in books),
         unmatched_days=sum(each.unmatched_days for each in books),
         closings=tuple(dict.fromkeys(name for each in books for name in each.closings)),
-        accounts=tuple(accounts),
+        accounts=tuple(stated),
     )
 
 

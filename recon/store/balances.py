@@ -24,11 +24,10 @@ def of_rows(lake: Lake, bill: Entries, numbers: Collection[int]) -> Flows:
     return _flows(tally.totals(), rows)
 
 
-def roll(days: Sequence[Day]) -> Iterator[tuple[date, Booking]]:
+def roll(days: Sequence[Day], opening: Balances) -> Iterator[tuple[date, Booking]]:
     """A scope's days from its first on. What has changed about closed ones is corrected on the next."""
     stored = {day.business_date: day for day in days}
-    stated: Balances = {}
-    actual: Balances = {}
+    stated = actual = opening
     for on in booking_dates(days):
         day = stored.get(on)
         moved = day.result.flows if day and day.result else {}

@@ -1,6 +1,6 @@
 """A shop whose days get closed. It leaves the views alone, which take longer than the rest."""
 
-from recon.desk import closing, tickets, users
+from recon.desk import closing, queue, users
 from recon.desk.desk import Desk
 from recon.model.oversight import User
 from recon.pipeline import stages, work
@@ -61,4 +61,4 @@ class Books:
 
     def tickets(self, *categories):
         with self.desk.reading() as reader:
-            return tickets.search(reader, tickets.Filter(states=(), categories=categories))
+            return list(queue.page(reader, queue.Filter(states=(), categories=categories)).items)

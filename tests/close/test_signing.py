@@ -1,11 +1,14 @@
 from dataclasses import astuple
+from datetime import timedelta
 
 import pytest
 
 from recon.capture import share
 from recon.desk import audit, closing, decisions, tickets, users
 from recon.model.errors import NotAllowedError, UsageError
+from recon.pipeline.arrivals import Arrivals
 from recon.reports import bundle, bundle_check
+from recon.store.run import utc_now
 from tests.close.books import Books
 from tests.desk.office import PAID, UNPAID, Office
 from tests.shop import SCOPE, day, pay, wechat_bill
@@ -124,7 +127,7 @@ def test_a_reissued_bill_has_one_ticket_and_takes_effect_only_after_a_reopening(
     assert bundle_check.verify(tmp_path / "bundle.zip").findings == []
 
 
-def test_a_shared_bill_is_reissued_only_for_those_whose_rows_it_changes(shop, stack):
+def test_a_shared_bill_is_reissued_only_for_those_whose_rows_it_changes(shop, stack, lazy_views):
     merchants = ", ".join(f'{{ merchant = "{name}", sub_account = "{name}" }}' for name in ("north", "south"))
     own_records = {"format": "table", "path": "inbox/local/{merchant}.{date}.csv"}
     shop.configure(
@@ -178,7 +181,7 @@ def test_carried_items_end_in_the_first_open_day(books):
     assert books.shop.sql("select open_amount from ageing") == [(300,)]
 
 
-def test_a_carried_item_is_fixed_but_not_on_a_bill_that_has_been_reissued(shop, serve, stack):
+def test_a_carried_item_is_fixed_but_not_on_a_bill_that_has_been_reissued(shop, serve, stack, lazy_views):
     office = Office(shop, serve, stack)
     office.reconcile([PAID], [UNPAID])
     requested = closing.request(office.desk, office.clerk, [], day(1), day(1), "day end", True)
@@ -193,3 +196,38 @@ def test_a_carried_item_is_fixed_but_not_on_a_bill_that_has_been_reissued(shop, 
     office.work()
     office.export(2)
     assert (office.effects, office.tickets()[0].state) == (["book_payment"], "closed")
+
+
+def test_history_need_not_be_closed_first_and_what_it_brings_later_is_a_correction(books):
+    books.configure(start="2020-01-01", rules=f"grace_days = 0\nlive_from = {day(3)}")
+    books.deliver(1, [A], [A])
+    books.deliver(3, [], [])
+    books.close(1, 1)
+    assert blockers(books, 4, 4) == [("earlier_open", SCOPE, 1), ("not_matched", SCOPE, 1)]
+    books.close(3, 3)
+    signed = books.statement(3, 3), books.proof(3, 3)
+    books.deliver(2, [B], [])
+    assert (books.statement(3, 3), books.proof(3, 3)) == signed
+    [account], [proof] = books.statement(4, 4).accounts, books.proof(4, 4)
+    assert (account.lines["corrections"], account.closing, proof.open_amount) == (700, 1700, 700)
+
+
+def test_the_sensor_runs_a_reopened_day_whose_sources_changed_while_it_was_closed(books):
+    def due():
+        later = utc_now() + timedelta(days=365)
+        arrivals = Arrivals(books.desk.run.workspace, books.desk.control, {}, later)
+        return [each.business_date.day for each in arrivals.sweep(None)[0]]
+
+    books.configure(bill_format="wechat_trade")
+    for on in (1, 2, 3):
+        books.deliver(on, [pay(f"T{on}")], [pay(f"T{on}")])
+    books.close(1, 3)
+    books.shop.write("bill", [pay("T1") | {"应结订单金额": "9.00"}], 1)
+    books.shop.write("local", [pay("T2", amount="ten")], 2)
+    assert due() == [1, 2]
+    books.run(1, 2)
+    assert (due(), [ticket.category for ticket in books.tickets()]) == ([], ["reissued_bill"])
+    books.reopen(1)
+    assert (due(), blockers(books, 1, 3)) == ([1, 2], [("not_matched", SCOPE, 2)])
+    books.run(1, 2)
+    assert (due(), books.day(2).status, books.statement().accounts[0].closing) == ([], "incomplete", 900)

@@ -1,7 +1,9 @@
 import polars as pl
+import pytest
 
 from recon import words
 from recon.model.entry import entries
+from recon.model.errors import UsageError
 from recon.reports import statement_document
 from recon.store import balances
 from recon.store import entries as stored
@@ -93,3 +95,62 @@ def test_nothing_is_booked_in_the_closed_days_after_a_scopes_end(books):
     books.close(1, 3)
     books.deliver(1, [pay("A")], [pay("A")])
     assert [(line.business_date, line.open_rows) for line in books.proof()] == [(day(1), 1), (day(4), 0)]
+
+
+def test_a_closed_statement_outlasts_its_scopes_settings_and_no_account_has_a_bill_twice(books):
+    config, channel = books.shop.root / "recon.toml", books.shop.text
+    books.shop.write("bill", [pay("A")])
+    (books.shop.root / "inbox/bank").mkdir()
+    books.shop.file("bank").write_text("id,kind,amount\n")
+
+    def stated(text, on=1):
+        config.write_text(text)
+        books.configure()
+        return books.statement(on, on)
+
+    stated(PAYOUTS)
+    books.run(1)
+    books.close()
+    signed, later = books.statement(), channel.replace(str(day(1)), str(day(2)))
+    assert (signed.is_provisional, list(map(moved, signed.accounts))) == (
+        False,
+        [(0, {"payments": 1000}, 1000)],
+    )
+    for text in (later + PAYOUTS, later, PAYOUTS.replace(str(day(1)), str(day(2)))):
+        assert stated(text) == signed
+    # Another report of the same account, such as Stripe's of its payouts.
+    same_account = PAYOUTS.replace('"payouts"', '"wechat"').replace("CNY", "USD").replace("/bill/", "/paid/")
+    accounts = stated(later + same_account, 2).accounts
+    assert [(account.channel, account.currency) for account in accounts] == [
+        ("payouts", "CNY"),
+        ("wechat", "CNY"),
+    ]
+
+
+def test_an_account_opens_on_its_start_with_its_balance_and_a_later_one_is_a_correction(books):
+    def open_with(balance):
+        books.configure(start=day(2), rules=f"grace_days = 0\nopening_balance.{balance}")
+        return books
+
+    books.deliver(1, [pay("TRIAL")], [pay("TRIAL")])
+    open_with('acme = { CNY = "100.00", USD = -5 }')
+    assert [account.closing for account in books.statement(2, 2).accounts] == [10000, -500]
+    books.deliver(2, [pay("A")], [pay("A")])
+    books.close(1, 2)
+    signed = books.statement(1, 2)
+    assert (signed.is_provisional, moved(signed.accounts[0])) == (False, (10000, {"payments": 1000}, 11000))
+    open_with("acme.CNY = 100.50")
+    assert books.statement(1, 2) == signed
+    assert list(map(moved, books.statement(3, 3).accounts)) == [
+        (11000, {"corrections": 50}, 11050),
+        (-500, {"corrections": 500}, 0),
+    ]
+    books.configure(currency='["CNY", "USD"]', rules="opening_balance.acme = { CNY = 100, EUR = 7 }")
+    assert [account.closing for account in books.statement(1, 3).accounts] == [12000, 700, 0]
+    for balance, cause in (
+        ("acne.CNY = 1", "acne"),
+        ("acme.CNY = 1.005", "decimals"),
+        ("acme.RMB = 1", "4217"),
+    ):
+        with pytest.raises(UsageError, match=f"opening_balance.*{cause}"):
+            open_with(balance).statement(2, 2)

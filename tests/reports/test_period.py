@@ -15,6 +15,8 @@ from tests.desk.office import Office
 from tests.reports.test_writers import Page
 from tests.shop import COLUMNS, SCOPE, day, noon, pay, refund, toml
 
+pytestmark = pytest.mark.usefixtures("lazy_views")
+
 MARKS = {"north": "101", "south": "102"}
 LONG_ID = "04200001234202612011234567890"
 
