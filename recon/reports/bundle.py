@@ -4,7 +4,6 @@ import hashlib
 import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import IO
 from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile, ZipInfo
 
@@ -15,11 +14,12 @@ from recon.model.day import RawFile
 from recon.model.decision import Decision, Upload
 from recon.model.errors import NotAllowedError, ReconError
 from recon.model.oversight import RECON
-from recon.model.ticket import Entity
+from recon.model.ticket import Entity, Ticket
 from recon.reports import bundle_layout as layout
 from recon.reports import html_file, statement
 from recon.reports.bundle_desk import Entries, Past
 from recon.reports.bundle_sharing import Sharing
+from recon.reports.drafts import draft_of
 from recon.reports.statement_document import document
 from recon.store.lake import Lake
 
@@ -34,17 +34,16 @@ def write(desk: Desk, closing_id: str, target: Path) -> str:
         closing = named(reader, closing_id)
     if closing.state != "approved" or not closing.file:
         raise NotAllowedError(f"only an approved close has a bundle, and {closing.id} is not one")
-    with TemporaryDirectory(prefix=".recon-", dir=target.parent) as scratch:
-        draft = Path(scratch) / "draft"
+    sharing = Sharing(desk, closing)
+    with draft_of(target) as draft:
         with ZipFile(draft, "w") as archive:
             members = _Members(archive, desk.run.lake)
-            _add_days(members, desk, closing, closing.file)
-            _add_desk(members, desk, closing, Path(scratch))
+            _add_days(members, desk, closing, closing.file, sharing)
+            _add_desk(members, desk, closing, draft.parent, sharing)
             digest = members.seal(closing)
         with desk.change(desk.user.id if desk.user else RECON) as journal:
             if digest not in (now := journal.again(closing)).bundles:
                 journal.save(now.but(bundles=(*now.bundles, digest)), "exported", f"the bundle {digest}")
-        draft.replace(target)
     return digest
 
 
@@ -80,9 +79,8 @@ class _Members:
         return self.add(layout.MANIFEST, [layout.as_json(manifest)]).sha256
 
 
-def _add_days(members: _Members, desk: Desk, closing: Closing, signed: RawFile) -> None:
+def _add_days(members: _Members, desk: Desk, closing: Closing, signed: RawFile, sharing: Sharing) -> None:
     members.add_raw(signed, layout.SIGNED)
-    sharing = Sharing(desk, closing)
     with desk.run.lake.raw(signed.sha256).open("rb") as lines:
         for merchant, days in layout.by_merchant(lines):
             sharing.must_be_own(days)
@@ -101,13 +99,15 @@ def _add_statement(members: _Members, closing: Closing, merchant: str, days: lis
         members.add(layout.statement_name(merchant, "html"), html_file.chunks(document(stated)))
 
 
-def _add_desk(members: _Members, desk: Desk, closing: Closing, scratch: Path) -> None:
+def _add_desk(members: _Members, desk: Desk, closing: Closing, scratch: Path, sharing: Sharing) -> None:
     """A zip takes one member at a time, so the audit entries wait in a file."""
     files: list[RawFile] = []
     signed: list[bytes] = []
 
     def lines(found: Iterable[tuple[Entity, Entries]], log: IO[bytes]) -> Iterator[bytes]:
         for entity, entries in found:
+            if isinstance(entity, Ticket):
+                sharing.must_see_evidence(entity, entries)
             log.writelines(json.dumps(entry).encode() + b"\n" for entry in entries)
             if isinstance(entity, Decision | Upload) and entity.file:
                 files.append(entity.file)
@@ -116,8 +116,8 @@ def _add_desk(members: _Members, desk: Desk, closing: Closing, scratch: Path) ->
             yield entity.model_dump_json().encode() + b"\n"
 
     with desk.reading() as reader, (scratch / layout.AUDIT).open("wb") as log:
-        for name, found in Past(reader.connection, closing).sorts():
-            members.add(f"{name}.jsonl", lines(found, log))
+        for sort, found in Past(reader.connection, closing).sorts():
+            members.add(layout.records_name(sort), lines(found, log))
     members.add(layout.AUDIT, _blocks(scratch / layout.AUDIT))
     members.add(layout.CLOSING, signed)
     for file in files:

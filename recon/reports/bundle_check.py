@@ -9,7 +9,8 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from io import BufferedIOBase
-from itertools import groupby, islice
+from itertools import groupby, islice, zip_longest
+from operator import itemgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import cast
@@ -19,16 +20,20 @@ import duckdb
 import polars as pl
 
 from recon.model.closing import Closing, SignedDay
+from recon.model.decision import Decision, Upload
 from recon.model.errors import ConservationError, IncompleteError, UsageError
+from recon.model.ticket import Entity
 from recon.reports import bundle_layout as layout
-from recon.reports import statement
+from recon.reports import html_file, statement
 from recon.reports.bundle_desk import replayed
 from recon.reports.bundle_recount import recount
-from recon.store.journal import chained
+from recon.reports.statement_document import document
+from recon.store.journal import TABLES, chained
 from recon.store.lake import Lake
 
 MAX_FINDINGS = 100
 ROWS_AT_ONCE = 1_000_000
+_CELL = re.compile(rb"<td[^<>]*>([^<]*)")
 _DAMAGED = (BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError)
 _MALFORMED = (ValueError, KeyError, TypeError, IncompleteError, duckdb.Error, pl.exceptions.PolarsError)
 
@@ -78,9 +83,15 @@ def _findings(archive: ZipFile, verification: Verification, known_digest: str) -
     for name, sha256 in digests.items():
         if name.startswith("raw/") and name != f"raw/{sha256}":
             yield f"{name} is not the file that its name stands for"
+    wanted = {layout.CLOSING, layout.SIGNED, layout.AUDIT}
+    for sort in layout.RECORDS:
+        yield from _records(archive, sort, wanted)
     with archive.open(layout.SIGNED) as lines:
         for merchant, days in layout.by_merchant(lines):
-            yield from _of_merchant(archive, closing, merchant, days, digests)
+            yield from _statements(archive, closing, merchant, days, wanted)
+            yield from _results(archive, days, wanted)
+    yield from (f"{name} is missing" for name in sorted(wanted - digests.keys()))
+    yield from (f"{name} was added" for name in sorted(digests.keys() - wanted))
 
 
 def _members(archive: ZipFile, manifest: layout.Manifest) -> Iterator[str]:
@@ -121,17 +132,39 @@ def _signatures(archive: ZipFile, closing: Closing) -> Iterator[str]:
         yield f"{layout.CLOSING} is not what its audit entries make it"
 
 
-def _of_merchant(
-    archive: ZipFile, closing: Closing, merchant: str, days: list[SignedDay], digests: dict[str, str]
+def _records(archive: ZipFile, sort: type[Entity], wanted: set[str]) -> Iterator[str]:
+    """Like the two below, it adds the members that it accounts for to `wanted`."""
+    wanted.add(name := layout.records_name(sort))
+    with archive.open(name) as lines, archive.open(layout.AUDIT) as log:
+        entries = (entry for entry in map(json.loads, log) if entry["entity"] == TABLES[sort].name)
+        made = (replayed(sort, list(own)) for _, own in groupby(entries, itemgetter("subject")))
+        for given, entity in zip_longest(map(sort.model_validate_json, lines), made):
+            if given != entity:
+                yield f"{name} is not what its audit entries make it"
+                return
+            if isinstance(entity, Decision | Upload) and entity.file:
+                wanted.add(layout.raw_name(entity.file))
+
+
+def _statements(
+    archive: ZipFile, closing: Closing, merchant: str, days: list[SignedDay], wanted: set[str]
 ) -> Iterator[str]:
-    for day in days:
-        for file in layout.raw_files(day.closed):
-            if layout.raw_name(file) not in digests:
-                yield f"{day.scope} {day.business_date}: its file {file.name} is missing"
     stated = statement.of_signed(merchant, closing.first_date, closing.last_date, days)
-    name = layout.statement_name(merchant, "json")
-    if stated.accounts and statement.Statement.model_validate_json(archive.read(name)) != stated:
-        yield f"{name} is not what the signed days add up to"
+    if not stated.accounts:
+        return
+    data, page = (layout.statement_name(merchant, suffix) for suffix in ("json", "html"))
+    wanted |= {data, page}
+    if statement.Statement.model_validate_json(archive.read(data)) != stated:
+        yield f"{data} is not what the signed days add up to"
+    # A later Recon may lay the page out otherwise.
+    if _CELL.findall(archive.read(page)) != _CELL.findall(b"".join(html_file.chunks(document(stated)))):
+        yield f"{page} is not what the signed days add up to"
+
+
+def _results(archive: ZipFile, days: list[SignedDay], wanted: set[str]) -> Iterator[str]:
+    for day in days:
+        wanted.update(map(layout.raw_name, layout.raw_files(day.closed)))
+        wanted.update(map(layout.result_name, layout.result_files(day.closed)))
     for _, own in groupby(days, lambda day: day.scope):
         for some in _in_batches(list(own)):
             with TemporaryDirectory() as scratch:

@@ -36,12 +36,12 @@ class Past:
         self._tickets: set[str] = set()
         self._decisions: set[str | None] = set()
 
-    def sorts(self) -> Iterator[tuple[str, Iterator[tuple[Entity, Entries]]]]:
-        yield "closings", self._kept(Closing, self._closing.overlaps)
-        yield "tickets", self._kept(Ticket, self._takes_ticket)
-        yield "actions", self._kept(Action, lambda action: action.ticket_id in self._tickets)
-        yield "decisions", self._kept(Decision, self._takes_decision)
-        yield "uploads", self._kept(Upload, self._takes_upload)
+    def sorts(self) -> Iterator[tuple[type[Entity], Iterator[tuple[Entity, Entries]]]]:
+        yield Closing, self._kept(Closing, self._closing.overlaps)
+        yield Ticket, self._kept(Ticket, self._takes_ticket)
+        yield Action, self._kept(Action, lambda action: action.ticket_id in self._tickets)
+        yield Decision, self._kept(Decision, self._takes_decision)
+        yield Upload, self._kept(Upload, self._takes_upload)
 
     def _kept(self, sort: type[E], takes: Callable[[E], bool]) -> Iterator[tuple[E, Entries]]:
         table, before = TABLES[sort], schema.audit.alias()

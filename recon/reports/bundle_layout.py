@@ -3,13 +3,18 @@
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from recon.model.closing import SignedDay
+from recon.model.action import Action
+from recon.model.closing import Closing, SignedDay
 from recon.model.day import Closed, RawFile, Record
+from recon.model.decision import Decision, Upload
+from recon.model.ticket import Entity, Ticket
+from recon.store.journal import TABLES
 
 MANIFEST = "manifest.json"
 CLOSING = "closing.json"
 SIGNED = "signed.jsonl"
 AUDIT = "audit.jsonl"
+RECORDS: tuple[type[Entity], ...] = (Closing, Ticket, Action, Decision, Upload)
 
 
 class Manifest(Record):
@@ -26,6 +31,10 @@ def raw_name(file: RawFile) -> str:
 
 def result_name(path: str) -> str:
     return f"lake/{path}"
+
+
+def records_name(sort: type[Entity]) -> str:
+    return f"{TABLES[sort].name}.jsonl"
 
 
 def statement_name(merchant: str, suffix: str) -> str:

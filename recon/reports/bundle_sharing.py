@@ -1,5 +1,6 @@
 """Raw files go into a bundle whole, so whoever gets it must see every merchant whose rows they may hold."""
 
+import json
 from functools import cached_property
 
 import polars as pl
@@ -7,7 +8,10 @@ import polars as pl
 from recon.desk.desk import Desk
 from recon.model.closing import Closing, SignedDay
 from recon.model.errors import NotAllowedError
+from recon.model.oversight import User
 from recon.model.scope import Scope
+from recon.model.ticket import Ticket
+from recon.reports.bundle_desk import Entries
 from recon.store import parquet
 from recon.store.accounts import place_of
 
@@ -15,9 +19,10 @@ from recon.store.accounts import place_of
 class Sharing:
     def __init__(self, desk: Desk, closing: Closing) -> None:
         self._desk, self._closing = desk, closing
+        self._limited = desk.user if desk.user and desk.user.merchants is not None else None
 
     def must_be_own(self, days: list[SignedDay]) -> None:
-        if not (user := self._desk.user) or user.merchants is None:
+        if not (user := self._limited):
             return
         for key in dict.fromkeys(day.scope for day in days):
             own = [day for day in days if day.scope == key]
@@ -26,10 +31,16 @@ class Sharing:
                 or any(map(self._has_others_files, own))
                 or not user.sees(self._named_in(own))
             ):
-                raise NotAllowedError(
-                    f"the files of {key} may hold rows of a merchant that {user.id} does not see; "
-                    "ask someone who sees every merchant"
-                )
+                raise _refusal(key, user)
+
+    def must_see_evidence(self, ticket: Ticket, entries: Entries) -> None:
+        """A ticket may be older than the period, and its entries have all the evidence that it ever had."""
+        if not (user := self._limited):
+            return
+        for entry in entries:
+            other = (json.loads(entry["changes"]).get("evidence") or {}).get("other_scope")
+            if other and not user.sees([other.partition("/")[0]]):
+                raise _refusal(ticket.scope, user)
 
     def _reads_with_others(self, scope: Scope) -> bool:
         """What `where` leaves out of a file may be anybody's."""
@@ -71,3 +82,10 @@ class Sharing:
             for snapshot in version.snapshots.values()
             for file in snapshot.files
         }
+
+
+def _refusal(key: str, user: User) -> NotAllowedError:
+    return NotAllowedError(
+        f"the files of {key} may hold rows of a merchant that {user.id} does not see; "
+        "ask someone who sees every merchant"
+    )

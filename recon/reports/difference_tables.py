@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from recon.model.money import to_major
+from recon.model.ticket import UNSEEN
 from recon.reports.findings import Findings
 from recon.reports.tables import Cell, Row, Table
 from recon.reports.wording import Wording
@@ -26,6 +27,10 @@ def differences(_: Wording, findings: Findings) -> Iterator[Table]:
     ):
         rows = (_row(_, found) for found in findings.differences(state))
         yield Table(title, header, rows, note=note, empty=_("None was found."), folded=4)
+    if findings.has_carried:
+        note = _("The differences of closed days that are open now, including those found since the close.")
+        rows = (_row(_, found) for found in findings.carried())
+        yield Table(_("Carried differences"), header, rows, note=note, folded=4)
 
 
 def _row(_: Wording, found: dict[str, Any]) -> Row:
@@ -38,12 +43,17 @@ def _row(_: Wording, found: dict[str, Any]) -> Row:
         _money(found["amount"], currency, currency),
         _money(found["channel_amount"], found["channel_currency"], currency),
         _money(found["local_amount"], found["local_currency"], currency),
-        found["reference"],
+        _reference(found),
         found["channel_txn_id"],
         found["local_id"],
         found["difference_id"],
         "; ".join(_details(_, found, currency)),
     )
+
+
+def _reference(found: dict[str, Any]) -> str | None:
+    reference: str | None = found["subject_id"] or found["order_id"] or found["local_order_id"]
+    return reference
 
 
 def _money(amount_minor: int | None, currency: str | None, own_currency: str) -> Cell:
@@ -67,9 +77,9 @@ def _details(_: Wording, found: dict[str, Any], currency: str) -> Iterator[str]:
             yield _("fee billed %(billed)s, agreed %(agreed)s", billed=billed, agreed=agreed)
     if found["local_status"] not in (None, "succeeded"):
         yield _("recorded as %(status)s", status=_.name(found["local_status"], "status").lower())
-    if found["local_order_id"] not in (None, found["reference"]):
+    if found["local_order_id"] not in (None, _reference(found)):
         yield _("recorded on the order %(order)s", order=found["local_order_id"])
-    if found["other_scope"]:
+    if found["other_scope"] not in (None, UNSEEN):
         yield _("recorded in %(scope)s", scope=found["other_scope"])
     if found["expected_state"] or found["actual_state"]:
         expected, actual = (found[name] or "–" for name in ("expected_state", "actual_state"))

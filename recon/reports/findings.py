@@ -1,23 +1,31 @@
-"""What a period's days have found: read once, a few scopes at a time, and kept as sums and on disk."""
+"""What a period's days have found: read once, a few scopes at a time, and kept as sums and in DuckDB."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from recon.model.day import Day, Proof, Snapshot, Total
 from recon.model.kinds import SIDES, Side
 from recon.model.scope import Scope
-from recon.store import duck, open_items, view_builder
+from recon.model.ticket import without_other_scope
+from recon.store import duck, open_items
 from recon.store.control import Control
 from recon.store.lake import Lake
 
 DAYS_AT_ONCE = 1000
 _ROWS_AT_ONCE = 10_000
+_FILES = {
+    "filename": pl.String,
+    "place": pl.Int64,
+    "scope": pl.String,
+    "business_date": pl.Date,
+    "is_carried": pl.Boolean,
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,65 +84,97 @@ class Account:
     """Open items are carried from day to day, and so is any doubt about them."""
 
 
+class _File(NamedTuple):
+    filename: str
+    place: int
+    scope: str
+    business_date: date
+    is_carried: bool
+
+
 class Findings:
     def __init__(
-        self, control: Control, scopes: Sequence[Scope], first: date, last: date, scratch: Path
+        self, control: Control, scopes: Sequence[Scope], first: date, last: date, db: duck.Connection
     ) -> None:
         self.accounts: list[Account] = []
         self.categories: defaultdict[str, Counter[tuple[str, str, str]]] = defaultdict(Counter)
         """Each scope's rows and amount, by category and state."""
-        self._lake, self._scratch, self._keys = Lake(control.var), scratch, [scope.key for scope in scopes]
-        self._parts: list[Path] = []
-        unread: list[tuple[Day, Line]] = []
+        self.has_carried = False
+        self._db, self._lake, self._merchants = db, Lake(control.var), {scope.merchant for scope in scopes}
+        others = (key.split("/") for key in control.generations())
+        self.shared_channels = {channel for name, channel, _ in others if name not in self._merchants}
+        """Those that a merchant outside the report has too."""
+        self._lines: dict[tuple[str, date], Line] = {}
+        self._unread: dict[str, list[_File]] = {"cases": [], "rulings": []}
+        db.execute(duck.script("recon.store", "results"))
         for scope in scopes:
-            history = control.days([scope.key], last=last)
-            days = {day.business_date: day for day in history if day.business_date >= first}
-            wanted = {*scope.dates(first, last), *(on for on, day in days.items() if day.result)}
-            if not wanted:
-                continue
-            lines = [_line(scope, on, days.get(on)) for on in sorted(wanted)]
-            self.accounts.append(_account(scope, lines, history, first, last))
-            for line in lines:
-                day = days[line.business_date].as_reported() if line.version is not None else None
-                if day and day.result and (day.result.cases or day.result.rulings):
-                    unread.append((day, line))
-            if len(unread) >= DAYS_AT_ONCE:
-                self._read(unread)
-                unread = []
-        self._read(unread)
+            self._add(scope, control.days([scope.key], last=last), first, last)
+            if len(self._unread["cases"]) >= DAYS_AT_ONCE:
+                self._read()
+        self._read()
+        self._add_up()
 
     def differences(self, state: str) -> Iterator[dict[str, Any]]:
-        """By scope and date, and then the largest first."""
-        order = "place, business_date, amount desc, difference_id"
-        for part in self._parts:
-            with duck.connect(self._scratch) as db:
-                db.execute(f"from {duck.parquet('listed', [part])} where state = ? order by {order}", [state])
-                names = [column[0] for column in db.description]
-                while rows := db.fetchmany(_ROWS_AT_ONCE):
-                    yield from (dict(zip(names, row, strict=True)) for row in rows)
+        return self._listed("state = ? and not is_carried", state)
 
-    def _read(self, unread: Sequence[tuple[Day, Line]]) -> None:
-        lines = {(day.scope, day.business_date): line for day, line in unread}
-        part = self._scratch / f"{len(self._parts)}.parquet"
-        with view_builder.over(self._lake, self._scratch, [day for day, _ in unread]) as db:
-            duck.load(
-                db,
-                "reported",
-                pl.DataFrame({"scope": self._keys}, {"scope": pl.String}).with_row_index("place"),
+    def carried(self) -> Iterator[dict[str, Any]]:
+        """Those of closed days that are open now, which no signed report can go on to show."""
+        return self._listed("is_carried")
+
+    def _listed(self, condition: str, *values: str) -> Iterator[dict[str, Any]]:
+        order = "place, business_date, amount desc, difference_id"
+        found = self._db.cursor().execute(f"from listed where {condition} order by {order}", values)
+        names = [column[0] for column in found.description]
+        while rows := found.fetchmany(_ROWS_AT_ONCE):
+            for row in rows:
+                yield without_other_scope(dict(zip(names, row, strict=True)), self._merchants)
+
+    def _add(self, scope: Scope, history: list[Day], first: date, last: date) -> None:
+        days = {day.business_date: day.as_reported() for day in history if day.business_date >= first}
+        stored = {day.business_date: day for day in history}
+        if not (wanted := {*scope.dates(first, last), *(on for on, day in days.items() if day.result)}):
+            return
+        lines = [_line(scope, on, stored.get(on)) for on in sorted(wanted)]
+        self.accounts.append(_account(scope, lines, history, first, last))
+        self._lines |= {(scope.key, line.business_date): line for line in lines}
+        for day in days.values():
+            if day.result:
+                self._note(day, "cases", day.result.cases)
+                self._note(day, "rulings", day.result.rulings)
+        for day in history if not lines[-1].closing_id else ():
+            if day.closed and day.result and day.open_differences:
+                self.has_carried = True
+                self._note(day, "cases", day.result.cases, is_carried=True)
+
+    def _note(self, day: Day, table: str, paths: Sequence[str], *, is_carried: bool = False) -> None:
+        place = len(self.accounts), day.scope, day.business_date
+        self._unread[table] += [_File(str(self._lake / path), *place, is_carried) for path in paths]
+
+    def _read(self) -> None:
+        files = [file for own in self._unread.values() for file in own]
+        duck.load(self._db, "files", pl.DataFrame(files, _FILES, orient="row"))
+        scans = {
+            table: duck.parquet(table, map(Path, dict.fromkeys(file.filename for file in own)))
+            for table, own in self._unread.items()
+        }
+        script = duck.script("recon.reports", "findings").format_map(scans)
+        for key, on, amount in self._db.execute(script).fetchall():
+            self._lines[key, on].matched_amount += amount or 0
+        self._unread = {table: [] for table in self._unread}
+
+    def _add_up(self) -> None:
+        sums = self._db.execute("""
+            select scope, business_date, category, state, count(*), coalesce(sum(amount), 0)
+            from listed where not is_carried group by all
+        """)
+        for key, on, category, state, count, amount in sums.fetchall():
+            self.categories[key].update(
+                {(category, state, "rows"): count, (category, state, "amount"): amount}
             )
-            db.execute(duck.script("recon.reports", "findings"))
-            db.execute(f"copy listed to {duck.quote(part)}")
-            for key, on, amount in db.execute("from beyond_twins").fetchall():
-                lines[key, on].matched_amount += amount or 0
-            for key, on, category, state, count, amount in db.execute("from sums").fetchall():
-                self.categories[key].update(
-                    {(category, state, "rows"): count, (category, state, "amount"): amount}
-                )
-                if state == "pending":
-                    lines[key, on].pending_amount += amount
-                elif state == "confirmed":
-                    lines[key, on].confirmed_amount += amount
-        self._parts.append(part)
+            if state == "pending":
+                self._lines[key, on].pending_amount += amount
+            elif state == "confirmed":
+                self._lines[key, on].confirmed_amount += amount
 
 
 def _is_provisional(day: Day) -> bool:
@@ -177,7 +217,9 @@ def _account(scope: Scope, lines: list[Line], history: list[Day], first: date, l
     proof = [line for line, _ in open_items.roll(history) if line.business_date <= last]
     earlier = [(line.open_rows, line.open_amount) for line in proof if line.business_date < first]
     firm = {day.business_date for day in history if not _is_provisional(day)}
-    doubted = (on for on in scope.dates(scope.start, last) if on not in firm)
+    # History may have days that will never come.
+    due = (on for on in scope.dates(scope.start, last) if on >= first or scope.is_live(on))
+    doubted = (on for on in due if on not in firm)
     return Account(
         scope,
         lines,

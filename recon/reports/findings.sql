@@ -1,31 +1,27 @@
--- Over the views of some days: their differences, and what their clean matches come to.
+-- What a report needs of some days' results. Opening a small file costs more than reading it,
+-- so each is opened once, and not through the views.
 
--- A record that was booked to a scope outside the report is that scope's data.
-create table listed as
+create or replace table batch as
 select
-    place, scope, business_date, state, category, kind, amount, difference_id, cleared_on,
-    coalesce(subject_id, order_id, local_order_id) as reference, channel_txn_id,
+    place, scope, f.business_date, is_carried,
+    outcome, state, category, kind, amount, difference_id, cleared_on,
+    subject_id, order_id, channel_txn_id, expected_state, actual_state, other_scope,
     channel_amount, channel_currency, channel_fee, contract_fee, channel_file, channel_line,
-    expected_state, actual_state,
-    if(is_ours, columns('^(local_(id|order_id|status|amount|currency|fee|file|line)|other_scope)$'), null) as "\1"
-from (
-    select
-        *,
-        merchant || '/' || channel || '/' || currency as scope,
-        other_scope is null or other_scope in (select scope from reported) as is_ours
-    from differences
-)
-join reported using (scope);
+    local_id, local_order_id, local_status, local_amount, local_currency, local_fee, local_file, local_line
+from {cases}
+join files f using (filename);
 
-create table sums as
-select scope, business_date, category, state, count(*), coalesce(sum(amount), 0) from listed group by all;
+create table if not exists listed as from batch limit 0;
 
--- What clearing has added to the twins' money, and taken from it. The `matches` view would read every row.
-create table beyond_twins as
-select scope, day, sum(amount) as amount
+insert into listed from batch where state is not null and not (is_carried and state = 'cleared');
+
+-- What clearing has added to the twins' money, and taken from it.
+select scope, business_date, sum(amount)
 from (
-    select scope, day, channel_amount as amount from store.current_cases where outcome = 'matched'
+    select scope, business_date, channel_amount as amount from batch
+    where outcome = 'matched' and state is distinct from 'cleared' and not is_carried
     union all
-    select scope, day, -amount from store.rulings_rows where side = 'bill' and was_twin
+    select scope, f.business_date, -amount from {rulings} join files f using (filename)
+    where side = 'bill' and was_twin
 )
 group by all;

@@ -6,11 +6,11 @@ from decimal import Decimal
 from html import escape
 from itertools import islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from markupsafe import Markup
 
 from recon import words
+from recon.reports.drafts import draft_of
 from recon.reports.tables import Badge, Cell, Document, Row, Table, as_text
 
 # A long table is laid out in pieces, each only when it comes into view.
@@ -20,11 +20,8 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def write(document: Document, target: Path) -> None:
-    with TemporaryDirectory(prefix=".recon-", dir=target.parent) as scratch:
-        draft = Path(scratch) / "draft"
-        with draft.open("wb") as file:
-            file.writelines(chunks(document))
-        draft.replace(target)
+    with draft_of(target) as draft, draft.open("wb") as file:
+        file.writelines(chunks(document))
 
 
 def chunks(document: Document) -> Iterator[bytes]:

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import UTC, date, datetime
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from zoneinfo import ZoneInfo
 
 from recon.model.closing import Closing
@@ -12,9 +11,11 @@ from recon.model.errors import UsageError
 from recon.model.scope import Scope
 from recon.reports import files, period_tables
 from recon.reports.difference_tables import differences
+from recon.reports.drafts import scratch_beside
 from recon.reports.findings import Findings, Line
 from recon.reports.tables import Badge, Document
 from recon.reports.wording import Wording
+from recon.store import duck
 from recon.store.control import Control
 from recon.store.journal import Reader
 from recon.words import Language
@@ -34,8 +35,8 @@ def write(
 ) -> dict[str, int | bool]:
     """Write the file whole or not at all, and say what it covers."""
     _ = Wording(language)
-    with TemporaryDirectory(prefix=".recon-", dir=target.parent) as scratch:
-        findings = Findings(control, sorted(scopes, key=_place), first, last, Path(scratch))
+    with scratch_beside(target) as scratch, duck.connect(scratch) as db:
+        findings = Findings(control, sorted(scopes, key=_place), first, last, db)
         if not (accounts := findings.accounts):
             raise UsageError(f"none of these scopes has a day from {first} to {last}; see its start and end")
         lines = [line for account in accounts for line in account.lines]
@@ -50,7 +51,7 @@ def write(
             period_tables.kinds(_, accounts),
             period_tables.proofs(_, accounts),
             *differences(_, findings),
-            period_tables.completeness(_, accounts),
+            period_tables.completeness(_, findings),
             period_tables.scopes(_, accounts),
         )
         covered = [account.scope for account in accounts]

@@ -144,9 +144,7 @@ def proofs(_: Wording, accounts: Sequence[Account]) -> Table:
     return Table(_("Open items"), header, rows(), totals, note)
 
 
-def completeness(_: Wording, accounts: Sequence[Account]) -> Table:
-    whole = {(a.scope.channel, a.scope.currency) for a in accounts if a.scope.is_unclaimed}
-
+def completeness(_: Wording, findings: Findings) -> Table:
     def rows_of(line: Line) -> Iterator[Row]:
         scope, day = line.scope, (line.scope.key, line.business_date)
         version = line.latest_version or None
@@ -157,7 +155,9 @@ def completeness(_: Wording, accounts: Sequence[Account]) -> Table:
         for source in line.sources:
             reason = _.words.sentence(source.reason)
             # The cause may quote the whole file's totals, or another merchant's row.
-            is_private = scope.sub_account and (scope.channel, scope.currency) not in whole
+            is_private = (
+                scope.sub_account or scope.is_unclaimed
+            ) and scope.channel in findings.shared_channels
             if source.verdict == "incomplete" and is_private and is_shared(scope.source(source.side)):
                 reason = _("Other merchants share this source, so only the platform is shown the cause.")
             name, verdict = _.name(scope.name_of(source.side), "side"), _.badge(source.verdict, "verdict")
@@ -175,7 +175,7 @@ def completeness(_: Wording, accounts: Sequence[Account]) -> Table:
         _("Reason"),
     )
     note = _("A source is complete when every proof that it offers holds: its totals, digests and pages.")
-    rows = (row for account in accounts for line in account.lines for row in rows_of(line))
+    rows = (row for account in findings.accounts for line in account.lines for row in rows_of(line))
     return Table(_("Completeness"), header, rows, note=note, folded=1)
 
 

@@ -8,12 +8,12 @@ from functools import cache
 from itertools import chain
 from math import ceil
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import xlsxwriter
 from rich.cells import cell_len
 
+from recon.reports.drafts import draft_of
 from recon.reports.tables import Badge, Cell, Document, Row, Table, Tone, as_text, fits_a_spreadsheet
 
 SHEET_ROWS = 1_048_576
@@ -44,15 +44,13 @@ _LOOKS: dict[str, dict[str, object]] = {
 
 
 def write(document: Document, target: Path, sheet_rows: int = SHEET_ROWS) -> None:
-    with TemporaryDirectory(prefix=".recon-", dir=target.parent) as scratch:
-        draft = Path(scratch) / "draft"
-        options = {"constant_memory": True, "tmpdir": scratch, "use_zip64": True}
+    with draft_of(target) as draft:
+        options = {"constant_memory": True, "tmpdir": draft.parent, "use_zip64": True}
         with xlsxwriter.Workbook(draft, options) as workbook:
             workbook.set_properties({"title": document.title, "author": "Recon"})
             book = _Book(workbook, sheet_rows)
             for number, table in enumerate(document.tables):
                 book.add(table, cover=None if number else document)
-        draft.replace(target)
 
 
 class _Book:

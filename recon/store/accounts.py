@@ -10,7 +10,8 @@ from recon.model.flows import Balances
 from recon.model.money import to_minor
 from recon.model.scope import Scope
 from recon.model.source import FileSource
-from recon.store.workspace import CONFIG, Workspace
+from recon.store.config import CONFIG
+from recon.store.workspace import Workspace
 
 
 def is_stated(workspace: Workspace, scope: Scope) -> bool:

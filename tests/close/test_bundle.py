@@ -101,6 +101,10 @@ def test_whatever_is_done_to_a_bundle_is_found(books, tmp_path):
         (replaced("signed.jsonl", b'"version":1', b'"version":2'), "is not what C"),
         (replaced("closing.json", b"chief", b"clerk"), "do not show two people"),
         (replaced("audit.jsonl", b"checked", b"unread"), "was edited"),
+        (replaced("statements/acme.html", b"20.00", b"21.00"), "not what the signed days add up to"),
+        (replaced("tickets.jsonl", b"confirmed", b"closed"), "not what its audit entries make it"),
+        ({"tickets.jsonl": b""}, "not what its audit entries make it"),
+        ({"statements/other.json": members["statements/acme.json"]}, "was added"),
         (replaced(raw, b"10.00", b"11.00"), "not the file that its name stands for"),
     ):
         assert finding in findings(members | forged, path, reseal=True)
@@ -135,3 +139,18 @@ def test_nobody_gets_a_file_that_another_merchant_has_rows_in(books, tmp_path, b
     else:
         bundle.write(limited, closed.id, path)
     assert path.exists() != is_shared
+
+
+def test_nobody_gets_another_merchants_record_through_a_carried_ticket(books, tmp_path):
+    with (books.shop.root / "recon.toml").open("a") as config:
+        config.write(OTHER.format(bill="theirs/{date}*"))
+    books.configure()
+    for side, rows in (("theirs", []), ("other", [pay("A", id="THEIR-RECORD")])):
+        (books.shop.root / "inbox" / side).mkdir()
+        books.shop.write(side, rows)
+    books.deliver(1, [pay("A")], [])
+    books.deliver(2, [], [])
+    limited = Desk(books.desk.run, books.hire("limited", "operator", ("acme",)))
+    for on in (1, 2):
+        with pytest.raises(NotAllowedError, match="does not see"):
+            bundle.write(limited, books.close(on, on, [SCOPE]).id, tmp_path / "bundle.zip")

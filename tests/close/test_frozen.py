@@ -108,7 +108,7 @@ def report(books, target):
     period.write(
         books.desk.control, list(books.desk.scopes.values()), day(1), day(2), target, "html", "en", noon(9)
     )
-    return target.read_text()
+    return [line for line in target.read_text().splitlines() if "reissued" not in line]
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -149,3 +149,30 @@ def test_no_later_event_changes_a_closed_figure(books, seed, tmp_path):
             balances[-1].closing,
         )
     assert bundle_check.verify(target).findings == []
+
+
+def test_what_a_database_says_later_of_a_closed_day_is_booked_on_the_first_open_one(books, postgres):
+    postgres.sql("create table payments (id text, channel_txn_id text, status text, amount text, at date)")
+    postgres.insert("payments", [("1", "A", "succeeded", "10", day(1)), ("2", "B", "pending", "7", day(1))])
+    query = "select id, channel_txn_id, status, amount from payments where at >= :start and at < :end"
+    source = postgres.settings | {"query": query, "watermark": "select date '2030-01-01'"}
+    books.configure(local_source=source, timezone="UTC")
+    books.shop.write("bill", [pay("A"), pay("B", amount="7.00"), pay("C", amount="3.00")])
+    books.run(1)
+    books.close()
+    signed = books.day().summary(), books.proof(1, 1), books.statement()
+    for change, still_open in (
+        ("update payments set status = 'succeeded'", 300),
+        (f"insert into payments values ('3', 'C', 'succeeded', '3', '{day(5)}')", 0),
+        ("update payments set amount = '9' where id = '1'", 100),
+        ("update payments set amount = 'ten' where id = '1'", 100),
+        ("alter table payments rename to away", 100),
+        ("alter table away rename to payments; delete from payments where id = '1'", 1000),
+    ):
+        postgres.sql(change)
+        books.shop.run(1, clock=lambda: noon(9))
+        books.run()
+        assert (books.day().summary(), books.proof(1, 1), books.statement()) == signed
+        ticketed = sum(ticket.evidence.amount for ticket in books.tickets() if ticket.is_open)
+        assert (books.proof(2, 2)[0].open_amount, ticketed) == (still_open, still_open), change
+    assert (books.day().status, books.day().snapshots["local"].failure) == ("matched", None)

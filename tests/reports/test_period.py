@@ -7,9 +7,12 @@ from decimal import Decimal
 import openpyxl
 import pytest
 
-from recon.desk import closing
+from recon.desk import closing, discretion
+from recon.desk.desk import Desk
+from recon.model.oversight import User
 from recon.reports import findings, period, period_tables
 from recon.store.control import Control
+from recon.store.run import Run
 from tests.capture.test_platform import bill_of
 from tests.desk.office import Office
 from tests.reports.test_writers import Page
@@ -110,6 +113,12 @@ def test_a_sub_merchant_sees_nothing_of_the_others_and_currencies_are_never_adde
     assert cells(north["Summary"], "Bill rows", "Bill amount", "Confirmed") == [(2, 20, 1)]
     words = set(re.findall(r"[A-Za-z-]+|(?<!\w)[\d.]+(?!\w)", north["text"]))
     assert words.isdisjoint(secrets)
+    for names in (("north", "_unclaimed"), ("north", "south", "_unclaimed")):
+        text = report(shop, 1, 2, *(f"{name}/*/*" for name in names))["text"]
+        with Run.start(shop.workspace, "test") as run:
+            desk = Desk(run, User.model_construct(merchants=names))
+            shown = discretion.day(desk, run.control.day("north/wechat/CNY", day(2))).reason
+        assert ("787.01" in text, "787.01" in shown, "THEIR-RECORD" in text) == ("south" in names,) * 3
     monkeypatch.setattr(findings, "DAYS_AT_ONCE", 1)
     monkeypatch.setattr(period_tables, "FEW_SCOPES", 1)
     shop.configure(**shop.settings | {"currency": '["CNY", "USD"]'})
@@ -131,6 +140,10 @@ def test_a_closed_day_is_reported_as_it_was_signed_and_by_whom(shop, serve, stac
     assert cells(signed["Summary"], "Figures are", "Confirmed amount") == [("Signed off", 10)]
     office.deliver([], [pay("LATE")], on=2)
     assert (shop.open(), report(shop, 1, 1)) == ([], signed)
+    office.deliver([pay("A"), pay("LATE")], [pay("A"), pay("ADDED", amount="3.00")])
+    later = report(shop, 2, 2)
+    assert cells(later["Open items"], "Open", "Open amount") == [(1, 3)]
+    assert cells(later["Carried differences"], "Channel's id", "In question") == [("ADDED", 3)]
     office.deliver([pay("A", amount="11.00")], [pay("A")])
     reissued = report(shop, 1, 1)
     assert (reissued["Summary"], "has been reissued" in reissued["text"]) == (signed["Summary"], True)
