@@ -11,6 +11,7 @@ import polars as pl
 
 from recon.model.day import Day, Proof, Snapshot, Total
 from recon.model.kinds import SIDES, Side
+from recon.model.quotes import without_quotes
 from recon.model.scope import Scope
 from recon.model.ticket import without_other_scope
 from recon.store import duck, open_items
@@ -188,7 +189,9 @@ def _line(scope: Scope, on: date, stored: Day | None) -> Line:
         return Line(scope, on, "not_run")
     day = stored.as_reported()
     sources = tuple(_source(side, day.snapshots[side]) for side in scope.sides if side in day.snapshots)
-    line = Line(scope, on, day.shown_status, _is_provisional(day), day.reason, sources=sources)
+    line = Line(
+        scope, on, day.shown_status, _is_provisional(day), without_quotes(day.reason), sources=sources
+    )
     line.is_reissued = stored.is_closed and bool(stored.reissues)
     line.latest_version, line.closing_id = day.version, day.closed.closing_id if day.closed else None
     if day.result:
@@ -204,7 +207,7 @@ def _line(scope: Scope, on: date, stored: Day | None) -> Line:
 
 def _source(side: Side, snapshot: Snapshot) -> Source:
     files = tuple((file.name, file.sha256) for file in snapshot.files + snapshot.manifests)
-    return Source(side, snapshot.verdict, snapshot.reason, files)
+    return Source(side, snapshot.verdict, without_quotes(snapshot.reason), files)
 
 
 def _account(scope: Scope, lines: list[Line], history: list[Day], first: date, last: date) -> Account:

@@ -76,7 +76,7 @@ def test_a_period_has_every_day_and_difference_and_says_which_totals_are_provisi
     confirmed = cells(tables["Confirmed differences"], "Order or subject", "Channel's id", "Bill amount")
     assert confirmed[1:] == [("=1+1", LONG_ID, Decimal("7.5")), ("O-USD", "USD", "10.00 USD")]
     assert ("USD", 1, 10) in cells(tables["Totals by kind"], "Currency", "Bill rows", "Bill amount")
-    assert "amount is 'ten'" in tables["Completeness"][-2]["Reason"]
+    assert "line 2: amount is '•••'" in tables["Completeness"][-2]["Reason"]
 
     # Open items are carried over days that were never run, and so is the doubt.
     [(rows, amount)] = shop.sql(
@@ -116,7 +116,7 @@ def test_a_sub_merchant_sees_nothing_of_the_others_and_currencies_are_never_adde
     for names in (("north", "_unclaimed"), ("north", "south", "_unclaimed")):
         text = report(shop, 1, 2, *(f"{name}/*/*" for name in names))["text"]
         with Run.start(shop.workspace, "test") as run:
-            desk = Desk(run, User.model_construct(merchants=names))
+            desk = Desk(run, User.model_construct(role="operator", merchants=names))
             shown = discretion.day(desk, run.control.day("north/wechat/CNY", day(2))).reason
         assert ("787.01" in text, "787.01" in shown, "THEIR-RECORD" in text) == ("south" in names,) * 3
     monkeypatch.setattr(findings, "DAYS_AT_ONCE", 1)
