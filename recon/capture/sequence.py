@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 from recon import formats
 from recon.capture import folder
-from recon.capture.delivery import Arrival, Delivery, Sighting, nothing
+from recon.capture.delivery import Arrival, Delivery, Errand, Sighting, nothing
 from recon.capture.feed import Feed
 from recon.capture.folder import Folder
 from recon.capture.remote import Listed
@@ -79,12 +79,14 @@ class Sequence:
         if not picks:
             return nothing(self._doubt(day))
         lake, names = Lake(self.control.var), _distinct_names(picks)
-        delivery = Delivery(
-            stamps=(digest([(filing.raw.sha256, positions) for filing, positions in picks.items()]),),
-            files=tuple(Arrival(name, lake.raw(filing.raw.sha256)) for filing, name in names.items()),
-            statements={names[filing]: positions for filing, positions in picks.items()},
-        )
-        return Sighting(delivery.stamps, lambda _: delivery)
+        stamps = (digest([(filing.raw.sha256, positions) for filing, positions in picks.items()]),)
+        statements = {names[filing]: positions for filing, positions in picks.items()}
+
+        def fetch(errand: Errand) -> Delivery:
+            files = (Arrival(name, lake.lend_raw(f.raw.sha256, errand.folder)) for f, name in names.items())
+            return Delivery(stamps, tuple(files), statements=statements)
+
+        return Sighting(stamps, fetch)
 
     def _awaited(self, day: date) -> str | None:
         """Only a later statement shows that a day had none."""
@@ -233,7 +235,7 @@ class Sequence:
         return TemporaryDirectory(dir=self.control.var / "locks")
 
     def _statements(self, raw: RawFile, scratch: Path) -> tuple[Statement, ...]:
-        name, path = raw.name, Lake(self.control.var).raw(raw.sha256)
+        name, path = raw.name, Lake(self.control.var).lend_raw(raw.sha256, scratch)
         reader, expected = (
             formats.load(self.folder.source.format),
             replace(self.feed.expected(None), scratch=scratch),

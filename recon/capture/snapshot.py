@@ -167,12 +167,12 @@ class Capture:
         awaited = (
             "the archived files have no manifest" if source.manifest and not previous.manifests else None
         )
-        manifests = self._archived(previous.manifests if source.manifest else ())
-        delivery = Delivery((), self._archived(previous.files), manifests, awaited)
-        return self._fetched(Sighting((), lambda _: delivery), None, None, previous.is_partial)
+        files, manifests = previous.files, previous.manifests if source.manifest else ()
 
-    def _archived(self, files: tuple[RawFile, ...]) -> tuple[Arrival, ...]:
-        return tuple(Arrival(file.name, self.run.lake.raw(file.sha256)) for file in files)
+        def fetch(errand: Errand) -> Delivery:
+            return Delivery((), _archived(errand, files), _archived(errand, manifests), awaited)
+
+        return self._fetched(Sighting((), fetch), None, None, previous.is_partial)
 
     def _intake(self, scratch: Path) -> Intake:
         return Intake(self.run, self.feed, self.day, scratch, self.progress)
@@ -183,3 +183,7 @@ class Capture:
     def _asked(self, snapshot: Snapshot) -> Snapshot:
         is_asked_again = self.feed.is_polled or may_be_locked(self.feed, snapshot)
         return snapshot.but(asked_at=self.run.clock()) if is_asked_again else snapshot
+
+
+def _archived(errand: Errand, files: tuple[RawFile, ...]) -> tuple[Arrival, ...]:
+    return tuple(Arrival(file.name, errand.run.lake.lend_raw(file.sha256, errand.folder)) for file in files)

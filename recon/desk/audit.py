@@ -1,6 +1,5 @@
 """Read the audit log, and prove that nothing in it, or behind it, has been altered."""
 
-import hashlib
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -18,7 +17,7 @@ from recon.model.ticket import Entity, Ticket
 from recon.store import journal, schema
 from recon.store.control import Control
 from recon.store.journal import GENESIS, TABLES, Reader
-from recon.store.lake import Lake
+from recon.store.lake import AlteredError, Lake
 
 MAX_FINDINGS = 100
 _audit = schema.audit.c
@@ -118,7 +117,7 @@ def _adds_up(sort: type[Entity], rows: list[Row[Any]]) -> bool:
 
 def _raw_digests(reader: Reader, lake: Lake) -> dict[str, str]:
     """Every archived file, and every file that should be, with a name for it."""
-    names = {path.name: path.name for path in (lake / "raw").glob("*/*")}
+    names = {path.stem: path.stem for path in (lake / "raw").glob("*/*")}
     for record in reader.connection.scalars(select(schema.snapshots.c.record)):
         snapshot = Snapshot.model_validate_json(record)
         names |= {raw.sha256: raw.name for raw in snapshot.files + snapshot.manifests}
@@ -128,8 +127,8 @@ def _raw_digests(reader: Reader, lake: Lake) -> dict[str, str]:
 def _altered_files(lake: Lake, digests: dict[str, str]) -> Iterator[str]:
     for sha256, name in digests.items():
         try:
-            with lake.raw(sha256).open("rb") as file:
-                if hashlib.file_digest(file, "sha256").hexdigest() != sha256:
-                    yield f"the archived copy of {name} was altered: {lake.raw(sha256)}"
+            lake.check_raw(sha256)
+        except AlteredError:
+            yield f"the archived copy of {name} was altered: {lake.found_raw(sha256)}"
         except FileNotFoundError:
             yield f"the archived copy of {name} is missing: {lake.raw(sha256)}"

@@ -155,7 +155,7 @@ def _read(
         expected = Feed(desk.run.workspace, desk.scope(day.scope), side).expected(day.business_date)
         expected = replace(expected, scratch=Path(scratch))
         try:
-            plain = unpack.gunzipped(desk.run.lake.raw(raw.sha256), expected.scratch)
+            plain = unpack.gunzipped(desk.run.lake.lend_raw(raw.sha256, expected.scratch), expected.scratch)
             opened = [parts.decoded(part, expected) for part in parts.as_sent(raw.name, plain, expected)]
             return {p.name: dict.fromkeys(map(str, numbers)) | dict(_lines(p.path, numbers)) for p in opened}
         except IncompleteError:

@@ -127,7 +127,8 @@ def capture(desk: Desk, upload: Upload) -> Work:
     """Once approved. Returns the days to reconcile in this run, which asks no live source again."""
     run, day = desk.run, upload.business_date
     feed, file = Feed(run.workspace, desk.scope(upload.scope), upload.side), upload.file
-    Capture(run, feed, day, silent, lambda: None).by_hand(Arrival(file.name, run.lake.raw(file.sha256)))
+    arrival = Arrival(file.name, run.lake.lend_raw(file.sha256, run.scratch))
+    Capture(run, feed, day, silent, lambda: None).by_hand(arrival)
     return [(reader, [day]) for reader in feed.readers if reader.has(day)]
 
 

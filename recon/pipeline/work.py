@@ -93,7 +93,7 @@ def import_open_items(desk: Desk, user: User, scope: Scope, side: Side, path: Pa
     with TemporaryDirectory(dir=run.scratch) as scratch:
         raw = run.lake.archive(path, file.name, Path(scratch))
         # From the archive, so that the rows are those of the bytes that are kept.
-        delivery = Delivery(files=(Arrival(file.name, run.lake.raw(raw.sha256)),))
+        delivery = Delivery(files=(Arrival(file.name, run.lake.lend_raw(raw.sha256, Path(scratch))),))
         expected = Expected(currency=scope.currency, timezone=scope.timezone)
         try:
             reading = Reading(delivery, "table", expected, Path(scratch), lambda _: raw.sha256)

@@ -12,7 +12,7 @@ from recon.desk.desk import Desk
 from recon.model.closing import Closing, SignedDay
 from recon.model.day import RawFile
 from recon.model.decision import Decision, Upload
-from recon.model.errors import NotAllowedError, ReconError
+from recon.model.errors import NotAllowedError
 from recon.model.oversight import RECON
 from recon.model.ticket import Entity, Ticket
 from recon.reports import bundle_layout as layout
@@ -21,7 +21,7 @@ from recon.reports.bundle_desk import Entries, Past
 from recon.reports.bundle_sharing import Sharing
 from recon.reports.drafts import draft_of
 from recon.reports.statement_document import document
-from recon.store.lake import Lake
+from recon.store.lake import AlteredError, Lake
 
 _BLOCK_BYTES = 1 << 20
 
@@ -65,11 +65,10 @@ class _Members:
         return self._written[name]
 
     def add_raw(self, file: RawFile, name: str | None = None) -> None:
-        path = self._lake.raw(file.sha256)
-        if self.add(name or layout.raw_name(file), _blocks(path)).sha256 != file.sha256:
-            raise ReconError(
-                f"the archived copy of {file.name} was altered: {path}; restore it from a backup"
-            )
+        with self._lake.open_raw(file.sha256) as archived:
+            added = self.add(name or layout.raw_name(file), iter(lambda: archived.read(_BLOCK_BYTES), b""))
+        if added.sha256 != file.sha256:
+            raise AlteredError(self._lake.found_raw(file.sha256))
 
     def add_result(self, path: str) -> None:
         self.add(layout.result_name(path), _blocks(self._lake / path))
@@ -81,7 +80,7 @@ class _Members:
 
 def _add_days(members: _Members, desk: Desk, closing: Closing, signed: RawFile, sharing: Sharing) -> None:
     members.add_raw(signed, layout.SIGNED)
-    with desk.run.lake.raw(signed.sha256).open("rb") as lines:
+    with desk.run.lake.open_raw(signed.sha256) as lines:
         for merchant, days in layout.by_merchant(lines):
             sharing.must_be_own(days)
             for day in days:

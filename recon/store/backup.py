@@ -19,21 +19,18 @@ from sqlalchemy import URL, Connection, NullPool, create_engine, select
 from recon.model.day import Record
 from recon.model.errors import UsageError
 from recon.model.progress import Advance, Progress, silent
-from recon.store import database, events, schema
+from recon.store import database, events, references, schema
 from recon.store.backend import explaining
 from recon.store.config import CONFIG
 from recon.store.control import Control
 from recon.store.copying import copy_rows
-from recon.store.lake import Lake, fsync, write_durably
+from recon.store.lake import PACKED, AlteredError, Lake, fsync, write_durably
 
 MANIFEST = "manifest.json"
 TABLES = "tables.sqlite"
 # These speak of processes and browsers that a restored workspace does not have.
 _PASSING = (schema.store, schema.leases, schema.sessions, schema.beats)
 KEPT_TABLES = [table for table in schema.metadata.sorted_tables if table not in _PASSING]
-_REFERENCE = re.compile(
-    r'"sha256":"([0-9a-f]{64})"|"([a-z]+/\d{4}-\d\d-\d\d/[0-9a-f]{32}(?:/[\w.-]+|\.parquet))"'
-)
 _BLOCK_BYTES = 1 << 20
 
 
@@ -96,17 +93,17 @@ def make(
         wanted = _save_tables(control, folder / TABLES)
         originals = {f"config/{name}": root / name for name in _config_files(root)}
         originals |= {f"lake/{lake.relative(path)}": path for path in _lake_files(lake)}
-        files, linked = {TABLES: copy_file(folder / TABLES, None)}, 0
+        files, linked = {TABLES: copy_file(folder / TABLES, None)}, set()
         with progress("files", len(originals)) as advance:
             for name, original in originals.items():
-                with suppress(FileNotFoundError):  # An attempt that fails removes its own files.
+                with suppress(FileNotFoundError):  # A failed attempt or a prune has removed it.
                     same = earlier and _link(earlier, name, original, folder / name)
                     files[name] = same or copy_file(original, folder / name)
-                    linked += bool(same)
+                    linked.update([name] if same else [])
                 advance(1)
         manifest = Manifest(made_at=now, revision=schema.REVISION, files=files)
         _seal(folder, manifest)
-    return Made(manifest, linked, list(_findings(wanted, files)))
+    return Made(manifest, len(linked), list(_findings(wanted, files, Lake(folder), linked)))
 
 
 @contextmanager
@@ -154,11 +151,11 @@ def _save_tables(control: Control, path: Path) -> set[str]:
             copy_rows(source, target, [events.table])
         with control.engine.connect() as source:
             copy_rows(source, target, KEPT_TABLES)
-        return {
-            f"lake/{relative or f'raw/{sha256[:2]}/{sha256}'}"
-            for record in target.scalars(select(schema.days.c.record))
-            for sha256, relative in _REFERENCE.findall(record)
-        }
+        wanted: set[str] = set()
+        for record in target.scalars(select(schema.days.c.record)):
+            wanted.update(f"lake/raw/{sha256[:2]}/{sha256}" for sha256 in references.RAW.findall(record))
+            wanted.update(f"lake/{path}" for path in references.DERIVED.findall(record))
+        return wanted
 
 
 def _config_files(root: Path) -> list[str]:
@@ -176,7 +173,12 @@ def _lake_files(lake: Lake) -> list[Path]:
             raise error
 
     folders = os.walk(lake.root, onerror=fail_unless_gone, followlinks=True)
-    return [Path(above, name) for above, _, names in folders for name in names if not name.endswith(".index")]
+    found = [
+        Path(above, name) for above, _, names in folders for name in names if not name.endswith(".index")
+    ]
+    # A prune may pack a raw file at any moment, even between two entries of a listing.
+    raw = [*(path for path in found if path.parent.parent == lake / "raw"), *(lake / "raw").glob("*/*")]
+    return list(dict.fromkeys([*found, *raw, *(path.with_suffix(PACKED) for path in raw)]))
 
 
 def _link(earlier: Backup, name: str, original: Path, link: Path) -> File | None:
@@ -201,11 +203,17 @@ def _seal(folder: Path, manifest: Manifest) -> None:
     fsync(folder.parent)
 
 
-def _findings(wanted: set[str], files: dict[str, File]) -> Iterator[str]:
-    yield from (f"var/{name} is missing" for name in sorted(wanted - files.keys()))
+def _findings(wanted: set[str], files: dict[str, File], copies: Lake, linked: set[str]) -> Iterator[str]:
+    present = {name.removesuffix(PACKED) for name in files}
+    yield from (f"var/{name} is missing" for name in sorted(wanted - present))
     for name, file in files.items():
         if re.fullmatch("lake/raw/../[0-9a-f]{64}", name) and not name.endswith(file.sha256):
             yield f"var/{name} was altered"
+        elif name.endswith(PACKED) and name.startswith("lake/raw/") and name not in linked:
+            try:
+                copies.check_raw(Path(name).stem)
+            except AlteredError:
+                yield f"var/{name} was altered"
 
 
 def _is_inside(name: str) -> bool:

@@ -50,7 +50,8 @@ class Checkpoints:
         return self.pages[-1].next_cursor if self.pages else None
 
     def body(self, page: Checkpoint) -> bytes:
-        return self._run.lake.raw(page.sha256).read_bytes()
+        with self._run.lake.open_raw(page.sha256) as file:
+            return file.read()
 
     def add(self, body: bytes, **facts: object) -> None:
         """Store a page's bytes. Then record it, and so advance the cursor, in one transaction."""

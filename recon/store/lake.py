@@ -4,17 +4,26 @@ import hashlib
 import os
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import date
+from io import BufferedIOBase, BufferedReader
 from pathlib import Path
 from uuid import uuid4
 
+import zstandard
+
 from recon.model.day import RawFile
-from recon.model.errors import writing_to
+from recon.model.errors import ReconError, writing_to
 from recon.model.progress import Advance
 
+PACKED = ".zst"
 _BLOCK_BYTES = 1 << 20
 _BLOCKS_PER_FLUSH = 16
+
+
+class AlteredError(ReconError):
+    def __init__(self, path: Path) -> None:
+        super().__init__(f"the archived file {path} was altered; restore it from a backup")
 
 
 class Lake:
@@ -28,7 +37,56 @@ class Lake:
         return path.relative_to(self.root).as_posix()
 
     def raw(self, sha256: str) -> Path:
+        """Where it is archived, until it is packed. To read it, use `open_raw` or `lend_raw`."""
         return self.root / "raw" / sha256[:2] / sha256
+
+    @contextmanager
+    def open_raw(self, sha256: str) -> Iterator[BufferedReader]:
+        """The bytes that arrived. The packed file is in place before the plain one goes."""
+        path = self.raw(sha256)
+        with ExitStack() as stack:
+            try:
+                file = stack.enter_context(path.open("rb"))
+            except FileNotFoundError:
+                file = stack.enter_context(_unpacking(path.with_suffix(PACKED)))
+            yield file
+
+    def lend_raw(self, sha256: str, scratch: Path) -> Path:
+        """For a reader that needs a path: a file of its own, which no prune takes away."""
+        own = scratch / uuid4().hex
+        try:
+            own.hardlink_to(self.raw(sha256))
+        except FileNotFoundError:
+            with self.open_raw(sha256) as file, own.open("w+b") as copy:
+                shutil.copyfileobj(file, copy, _BLOCK_BYTES)
+                copy.seek(0)
+                _check(copy, sha256, self.raw(sha256).with_suffix(PACKED))
+        return own
+
+    def check_raw(self, sha256: str) -> None:
+        with self.open_raw(sha256) as file:
+            _check(file, sha256, self.found_raw(sha256))
+
+    def found_raw(self, sha256: str) -> Path:
+        """For messages."""
+        packed = (plain := self.raw(sha256)).with_suffix(PACKED)
+        return packed if packed.exists() and not plain.exists() else plain
+
+    def pack(self, sha256: str, scratch: Path) -> int:
+        """Compress a raw file, and remove it once the result has been read back. Returns the new size."""
+        plain, draft = self.raw(sha256), scratch / uuid4().hex
+        with plain.open("rb") as original, draft.open("wb") as packed:
+            zstandard.ZstdCompressor(write_checksum=True).copy_stream(original, packed)
+        try:
+            with _unpacking(draft) as file:
+                _check(file, sha256, plain)
+            draft.chmod(plain.stat().st_mode)
+            size_bytes = draft.stat().st_size
+            self.place(draft, plain.with_suffix(PACKED))
+        finally:
+            draft.unlink(missing_ok=True)
+        plain.unlink()
+        return size_bytes
 
     @contextmanager
     def attempt(self, area: str, day: date) -> Iterator[Path]:
@@ -72,6 +130,20 @@ class Lake:
         for path in {above for below in paths for above in (below, *below.parents)}:
             if path.is_relative_to(self.root):
                 fsync(path)
+
+
+@contextmanager
+def _unpacking(path: Path) -> Iterator[BufferedReader]:
+    try:
+        with zstandard.open(path, "rb") as stream:
+            yield BufferedReader(stream, _BLOCK_BYTES)
+    except zstandard.ZstdError:
+        raise AlteredError(path) from None
+
+
+def _check(file: BufferedIOBase, sha256: str, path: Path) -> None:
+    if hashlib.file_digest(file, "sha256").hexdigest() != sha256:
+        raise AlteredError(path)
 
 
 def write_durably(path: Path, text: str) -> None:

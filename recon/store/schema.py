@@ -31,6 +31,8 @@ leases = Table(
     Column("name", String, primary_key=True),
     Column("fence", Number, nullable=False),
     Column("run_id", String, ForeignKey("runs.id")),
+    # Every reference to a run has an index, or removing one would read the whole table.
+    Index("leases_of_run", "run_id"),
 )
 
 # Every change to a day raises its scope's generation.
@@ -50,6 +52,7 @@ snapshots = Table(
     Column("business_date", Date, nullable=False),
     Column("run_id", String, ForeignKey("runs.id"), nullable=False),
     Column("record", String, nullable=False),
+    Index("snapshots_of_run", "run_id"),
     Index("snapshots_of_source", "source", "business_date"),
 )
 
@@ -82,6 +85,7 @@ days = Table(
     Column("is_closed", Boolean, nullable=False, server_default=false()),
     *(Column(name, Number, nullable=False, server_default="0") for name in FIGURES),
     Index("calendar", "business_date", "scope", "status", "is_closed", *FIGURES),
+    Index("days_of_run", "run_id"),
     Index("days_by_status", "status", "scope", "business_date"),
     Index("dirty_days", "dirty", "scope"),
     Index("changed_days", "scope", "generation"),
@@ -97,6 +101,7 @@ pages = Table(
     Column("number", Number, primary_key=True),
     Column("run_id", String, ForeignKey("runs.id"), nullable=False),
     Column("record", String, nullable=False),
+    Index("pages_of_run", "run_id"),
 )
 
 filings = Table(

@@ -15,6 +15,7 @@ from recon.store.checkpoints import Checkpoints
 from tests.channels.fakes import FakeDouyin, FakePaypal, FakeStripe, Scripted
 from tests.channels.fakes.server import Answer
 from tests.shop import day, noon, pay
+from tests.store.test_prune import prune
 
 ORDERS = [f"O-{number}" for number in range(29)]
 QUICK = {"requests_per_second": 1e6}
@@ -93,6 +94,8 @@ def test_a_lasting_fault_leaves_the_day_waiting_and_the_next_run_goes_on_at_page
     [waiting] = shop.run()
     assert has_matched_nothing(shop, "waiting")
     assert "page 7" in waiting.reason
+    if fault == 429:  # The first six are read back all the same.
+        assert prune(shop).compressed.files >= 6
 
     api.connect()
     api.misbehave(None, at=7, times=100)

@@ -5,9 +5,11 @@ import shutil
 import time
 from datetime import date
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from uuid import UUID, uuid4
 
 from pydantic import BaseModel
+from starlette.background import BackgroundTask
 from starlette.datastructures import UploadFile
 from starlette.responses import FileResponse, Response
 
@@ -78,8 +80,12 @@ def uploaded_file(visit: Visit) -> Response:
     """So that the second person can look into it."""
     with visit.desk.reading() as reader:
         upload = uploads.named(reader, visit.path("id"))
-    archived = visit.desk.run.lake.raw(upload.file.sha256)
-    return FileResponse(archived, filename=upload.name, media_type="application/octet-stream")
+    folder = TemporaryDirectory(dir=visit.desk.control.var / "scratch")
+    archived = visit.desk.run.lake.lend_raw(upload.file.sha256, Path(folder.name))
+    cleanup = BackgroundTask(folder.cleanup)
+    return FileResponse(
+        archived, filename=upload.name, media_type="application/octet-stream", background=cleanup
+    )
 
 
 @pages.post("/upload/{id}", "operator")

@@ -33,6 +33,7 @@ def _create_days() -> None:
         sa.Column("name", String, primary_key=True),
         sa.Column("fence", Number, nullable=False),
         sa.Column("run_id", String, sa.ForeignKey("runs.id")),
+        sa.Index("leases_of_run", "run_id"),
     )
     op.create_table(
         "scopes",
@@ -46,6 +47,7 @@ def _create_days() -> None:
         sa.Column("business_date", sa.Date, nullable=False),
         sa.Column("run_id", String, sa.ForeignKey("runs.id"), nullable=False),
         sa.Column("record", String, nullable=False),
+        sa.Index("snapshots_of_run", "run_id"),
         sa.Index("snapshots_of_source", "source", "business_date"),
     )
     op.create_table(
@@ -86,6 +88,7 @@ def _create_days() -> None:
             "open_amount",
         ),
         sa.Index("changed_days", "scope", "generation"),
+        sa.Index("days_of_run", "run_id"),
         sa.Index("days_by_status", "status", "scope", "business_date"),
         sa.Index("dirty_days", "dirty", "scope"),
     )
@@ -100,6 +103,7 @@ def _create_sources() -> None:
         sa.Column("number", Number, primary_key=True),
         sa.Column("run_id", String, sa.ForeignKey("runs.id"), nullable=False),
         sa.Column("record", String, nullable=False),
+        sa.Index("pages_of_run", "run_id"),
     )
     op.create_table(
         "filings",
