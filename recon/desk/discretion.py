@@ -1,12 +1,12 @@
 """What is kept from a user within results that they may see: other merchants' rows, and customers' data."""
 
-import re
 from typing import Any
 
 from recon.desk.desk import Desk
 from recon.model.day import Day, Reissue
 from recon.model.kinds import Side
 from recon.model.oversight import User
+from recon.model.quotes import without_quotes
 from recon.model.ticket import without_other_scope
 
 WITHHELD = "other merchants share this source, so only those who see them all are shown the cause"
@@ -39,7 +39,7 @@ def reason(desk: Desk, text: str | None) -> str | None:
     """What a reason quotes from a file may be a customer's."""
     if not text or not desk.user or desk.user.has("operator"):
         return text
-    return re.sub(r"(?s)(?<!\w)['\"].*['\"]", "'•••'", text)
+    return without_quotes(text)
 
 
 def _is_others(desk: Desk, user: User, day: Day, side: Side) -> bool:

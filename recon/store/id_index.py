@@ -128,7 +128,7 @@ class IdIndex:
             if before["rows"].sum() < SEGMENT_ROWS // 2 and before.height < _MASK // 2:
                 last, listing = contents.segments[-1], pl.concat([before, listing])
                 earlier = np.load(self._folder / f"{last}.npy")
-        found = pl.collect_all(self._hashes(block) for block in blocks)
+        found = (self._hashes(block).collect(engine="in-memory") for block in blocks)
         numbered = (
             np.unique(frame.to_series().to_numpy() & ~_MASK) | np.uint64(number)
             for number, frame in enumerate(found, listing.height - len(blocks))

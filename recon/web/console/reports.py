@@ -6,14 +6,13 @@ from datetime import date, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Semaphore
-from typing import Literal
 
 from pydantic import BaseModel, Field
 from starlette.background import BackgroundTask
 from starlette.responses import FileResponse, Response
 
 from recon.model.errors import NotFoundError, UsageError
-from recon.reports import html_file, period, statement, statement_document, xlsx_file
+from recon.reports import files, period, statement, statement_document
 from recon.web.console.visit import Pages, Visit
 from recon.web.queries import Date, Text, Texts
 from recon.web.service import BusyError
@@ -39,7 +38,7 @@ class Period(BaseModel):
 
 
 class _Wanted(Period):
-    sort: Literal["xlsx", "html"] = "xlsx"
+    sort: files.Sort = "xlsx"
     merchant: Text = ""
     first: Date | None = Field(None, alias="from")
     last: Date | None = Field(None, alias="to")
@@ -92,7 +91,7 @@ def merchant_statement(visit: Visit) -> Response:
     return download(
         visit,
         f"statement-{asked.merchant}-{first}-{last}.{asked.sort}",
-        lambda path: (html_file if asked.sort == "html" else xlsx_file).write(found, path),
+        lambda path: files.write(found, path, asked.sort),
     )
 
 
