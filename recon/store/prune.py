@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from sqlalchemy import Connection, delete, exists, func, select
+from sqlalchemy import ColumnElement, Connection, delete, exists, func, select
 
 from recon.model.progress import Progress, silent
 from recon.store import id_index, key_index, references, schema, views
@@ -53,12 +53,15 @@ class Pruning:
         if not self._is_dry:
             views.refresh(self._run.control)
         with self._progress("looking for what is in use", None), self._run.control.engine.connect() as db:
+            # Until it is published, nothing refers to an attempt, and its run may have been asleep for long.
+            starts = select(schema.runs.c.started_at).where(self._is_unburied())
+            settled = min([self._now - GRACE, *db.scalars(starts)])
             needed, busy = references.needed(db, self._lake), _dates_changed(db, self._now - GRACE)
         with self._progress("removing", None):
             for area in _AREAS:
                 for attempt in sorted((self._lake / area).glob("*/*")):
                     with suppress(FileNotFoundError):  # An attempt that fails removes itself.
-                        self._sweep(attempt, needed, busy)
+                        self._sweep(attempt, needed, busy, settled)
             self._drop_caches()
             if not self._is_dry:
                 self._drop_aliases(needed)
@@ -66,13 +69,12 @@ class Pruning:
         self._compress(self._now - compress_after)
         return self._done
 
-    def _sweep(self, attempt: Path, needed: set[str], busy: set[str]) -> None:
+    def _sweep(self, attempt: Path, needed: set[str], busy: set[str], settled: datetime) -> None:
         """A file was superseded no later than the last change to any day or snapshot of its date."""
         inside = sorted(attempt.rglob("*"), reverse=True)
         indexes = [path for path in inside if path.suffix == ".index"]
         files = {self._lake.relative(p): p for p in inside if p.is_file() and p.suffix != ".index"}
-        # Until it is published, nothing refers to a running attempt.
-        if not self._are_older(files.values() or [attempt], self._now - GRACE):
+        if not self._are_older(files.values() or [attempt], settled):
             return
         # A round's results are of many days, and the last date in a file's path is its own.
         kept = {name for name in files if name in needed or _DATE.findall(name)[-1] in busy}
@@ -113,6 +115,7 @@ class Pruning:
         keys = [key for table in schema.metadata.sorted_tables for key in table.foreign_keys]
         unused = select(runs.id).where(
             runs.heartbeat_at < self._now - KEPT_RUNS,
+            ~self._is_unburied(),
             *(~exists().where(key.parent == runs.id) for key in keys if key.column is runs.id),
         )
         with self._run.control.engine.connect() as connection:
@@ -145,6 +148,10 @@ class Pruning:
             tally.files += 1
             tally.size_bytes += size_bytes
             self._done.freed_bytes += size_bytes
+
+    def _is_unburied(self) -> ColumnElement[bool]:
+        """This run has removed the folders of the dead ones."""
+        return schema.runs.c.id.in_([folder.name for folder in self._run.scratch.parent.iterdir()])
 
     def _is_idle(self, cache: Path) -> bool:
         """A worker with other hashes may still be reading it."""

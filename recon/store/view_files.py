@@ -78,7 +78,7 @@ def files_of(day: Day) -> Iterator[File]:
 def links_of(
     db: duck.Connection, lake: Lake, files: list[File]
 ) -> Iterator[tuple[str, date, str, date, date]]:
-    """The rows of `store.links`. A lost file fails the queries that need it, and not every command."""
+    """The rows of `store.links`."""
     unpaired = {file[:2] for file in files if file.unpaired_rows is not None}
     linking = {
         "cited": [file for file in files if file.name == "rulings"],
@@ -87,8 +87,7 @@ def links_of(
     for name, some in linking.items():
         owners = defaultdict(list)
         for file in some:
-            if (path := lake / file.path).exists():
-                owners[str(path)].append(file)
+            owners[str(lake / file.path)].append(file)
         if owners:
             query = _LINKS[name].format(duck.parquet(name, map(Path, owners)))
             for filename, day, case_date in db.execute(query).fetchall():

@@ -64,7 +64,9 @@ def test_all_that_rests_on_the_lake_holds_after_a_prune(store, shop, stack, tmp_
     before = shop.sql(OUTCOMES), raw_lines.of(books.desk, ticket)
     assert "12.00" in before[1][1].text
 
+    stack.close()
     assert prune(shop).findings == []
+    books.configure()
     assert [path.exists() for path in (*cited, uncited.parent)] == [True, True, True, False]
     assert {path.suffix for path in stored(shop, "lake/raw/*/*")} == {".zst"}
     assert all(alias.exists() for alias in (shop.root / "var/views").rglob("*"))
@@ -115,6 +117,15 @@ def test_files_stay_seven_days_after_they_were_superseded_however_old(shop, lazy
     assert (prune(shop, 28), len(shop.sql(OUTCOMES))) == (foreseen, 4)
 
 
+def test_a_run_that_has_slept_for_weeks_can_still_publish(store, shop):
+    with Run.start(shop.workspace, "asleep", lambda: utc_now() - timedelta(1)) as run:
+        with run.lake.attempt("entries", day(1)) as folder:
+            (folder / "entries.parquet").touch()
+        done = prune(shop)
+        assert (done.superseded.files, done.runs) == (0, 0)
+    assert prune(shop).superseded.files == 1
+
+
 def test_a_sources_latest_snapshot_stays_for_when_its_settings_come_back(shop, lazy_views):
     first = shop.reconcile([A], [A])
     shop.configure(timezone="Asia/Tokyo").run()
@@ -132,6 +143,7 @@ def test_every_version_of_a_day_with_an_upload_stays(shop, stack, lazy_views):
     books.run(1)
     uploaded = books.desk.run.lake / books.day().matching.entries["bill"].path
     books.deliver(1, [A, B], [A, B])
+    stack.close()
     prune(shop)
     assert (books.day().version, uploaded.exists()) == (2, True)
 
