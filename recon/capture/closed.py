@@ -58,7 +58,7 @@ def _reissue(run: Run, feed: Feed, day: Day, new: Snapshot) -> Reissue | None:
     if new.verdict != "complete" or not new.entries or not day.matching:
         # Nobody can tell whose rows a broken bill has changed, so it is the platform's to look at.
         return known if feed.platform and not feed.scope.is_unclaimed else reissue
-    rows = share.of(run.lake, feed, day.business_date, new.entries)
+    rows = share.Shares(run.lake, day.business_date, [feed]).of(feed, new.entries)
     change = changes.record(
         run.lake, run.scratch, day.but(version=day.version + 1), side, day.matching.own(side), rows
     )

@@ -12,80 +12,86 @@ from recon.model.flows import BILLED
 from recon.model.kinds import Side
 from recon.model.scope import Scope
 from recon.store import balances, changes, parquet
-from recon.store.run import Run
+from recon.store.lake import Lake
 
 
-def version(scope: Scope) -> int:
+def basis(feeds: list[Feed], day: Day) -> tuple[object, ...]:
+    """That of the matching which `match` would give."""
+    scope = feeds[0].scope
+    return day.inputs, scope.rules_digest, claims_digest(feeds, day.business_date), _version(scope)
+
+
+def _version(scope: Scope) -> int:
     return channel.VERSION if scope.is_pairing else inquiry.load(scope).VERSION
 
 
-def match(run: Run, feeds: list[Feed], day: Day) -> Matching:
+def match(lake: Lake, scratch: Path, shares: share.Shares, feeds: list[Feed], day: Day) -> Matching:
     scope = feeds[0].scope
+    # A platform's scopes already run side by side.
     with ThreadPoolExecutor() as pool:
-        own = dict(zip(scope.sides, pool.map(lambda feed: _rows(run, feed, day), feeds), strict=True))
+        each = map if any(feed.platform for feed in feeds) else pool.map
+        own = dict(zip(scope.sides, each(lambda feed: _rows(lake, shares, feed, day), feeds), strict=True))
     matching = Matching(
         version=day.version,
         inputs=day.inputs,
         rules=scope.rules_digest,
         claims=claims_digest(feeds, day.business_date),
         matcher=scope.matcher,
-        matcher_version=version(scope),
+        matcher_version=_version(scope),
         names=dict(zip(scope.sides, scope.names, strict=True)),
         read_at=day.snapshots["local"].read_at,
-        changes=_changes(run, day, own),
+        changes=_changes(lake, scratch, day, own),
         entries=own,
         uncovered=verdict.uncovered_kinds(day.snapshots),
-        flows=balances.of_bill(run.lake, own["bill"]) if scope.matcher in BILLED else {},
+        flows=balances.of_bill(lake, own["bill"]) if scope.matcher in BILLED else {},
     )
-    with run.lake.attempt("matchings", day.business_date) as folder:
+    with lake.attempt("matchings", day.business_date) as folder:
         if scope.is_pairing:
-            return _paired(run, scope, day, matching, folder)
-        return matching.but(
-            notes=inquiry.take_notes(run.lake, scope, day.business_date, own, folder, run.scratch)
-        )
+            return _paired(lake, scope, day, matching, folder)
+        return matching.but(notes=inquiry.take_notes(lake, scope, day.business_date, own, folder, scratch))
 
 
-def _paired(run: Run, scope: Scope, day: Day, matching: Matching, folder: Path) -> Matching:
+def _paired(lake: Lake, scope: Scope, day: Day, matching: Matching, folder: Path) -> Matching:
     unasked = {
         side: share.joined(
-            run.lake, day.business_date, side, rows, [i.entries for i in day.imports if i.side == side]
+            lake, day.business_date, side, rows, [i.entries for i in day.imports if i.side == side]
         )
         for side, rows in matching.entries.items()
     }
     found = [day.lookup.entries] if day.lookup and day.lookup.entries else []
-    records = share.joined(run.lake, day.business_date, "local", unasked["local"], found)
-    bill, local = twins.Half(run.lake, unasked["bill"], "bill"), twins.Half(run.lake, records, "local")
+    records = share.joined(lake, day.business_date, "local", unasked["local"], found)
+    bill, local = twins.Half(lake, unasked["bill"], "bill"), twins.Half(lake, records, "local")
     split = twins.split(bill, local, scope)
     for name, links in (("twins", split.twins), ("leftovers", split.leftovers)):
         parquet.write(links, folder / f"{name}.parquet")
-    for done in (bill.entries.path, local.entries.path, run.lake.relative(folder / "twins.parquet")):
-        parquet.forget(run.lake, done)
+    for done in (bill.entries.path, local.entries.path, lake.relative(folder / "twins.parquet")):
+        parquet.forget(lake, done)
     return matching.but(
         captured=matching.entries if found or day.imports else {},
         before_lookups=unasked["local"] if found else None,
         looked_up_at=day.lookup.read_at if day.lookup else None,
         entries={"bill": bill.entries, "local": local.entries},
-        twins=run.lake.relative(folder / "twins.parquet"),
+        twins=lake.relative(folder / "twins.parquet"),
         twin_count=split.twins.height,
         twin_amount=split.twin_amount,
-        leftovers=run.lake.relative(folder / "leftovers.parquet"),
+        leftovers=lake.relative(folder / "leftovers.parquet"),
         leftover_rows=split.leftovers.height,
     )
 
 
-def _rows(run: Run, feed: Feed, day: Day) -> Entries:
+def _rows(lake: Lake, shares: share.Shares, feed: Feed, day: Day) -> Entries:
     if not (captured := day.snapshots[feed.side].entries):
         raise ValueError("a complete snapshot has entries")
-    own = share.of(run.lake, feed, day.business_date, captured)
-    return contract_fees.priced(run.lake, feed.scope, day.business_date, own) if feed.side == "bill" else own
+    own = shares.of(feed, captured)
+    return contract_fees.priced(lake, feed.scope, day.business_date, own) if feed.side == "bill" else own
 
 
-def _changes(run: Run, day: Day, own: dict[Side, Entries]) -> tuple[Change, ...]:
+def _changes(lake: Lake, scratch: Path, day: Day, own: dict[Side, Entries]) -> tuple[Change, ...]:
     """Those of earlier versions, and what this one has changed."""
     if not (before := day.matching) or before.version == day.version or day.is_partial:
         return before.changes if before else ()
     found = (
-        changes.record(run.lake, run.scratch, day, side, before.own(side), own[side])
+        changes.record(lake, scratch, day, side, before.own(side), own[side])
         for side in own
         if side in before.entries and before.own(side) != own[side]
     )

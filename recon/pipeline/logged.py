@@ -1,6 +1,6 @@
 """A line of the log for each day that a stage has worked on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import date
 from functools import wraps
 from typing import Any, TypeVar, cast
@@ -10,18 +10,19 @@ from recon.model.scope import Scope
 from recon.store import logs
 from recon.store.run import Run
 
-Stage = TypeVar("Stage", bound=Callable[..., Day | list[Day]])
+Stage = TypeVar("Stage", bound=Callable[..., list[Day]])
 
 
 def logged(stage: Stage) -> Stage:
     @wraps(stage)
-    def timed(run: Run, scope: Scope, *arguments: Any, **options: Any) -> Day | list[Day]:
+    def timed(run: Run, scopes: Sequence[Scope], *arguments: Any, **options: Any) -> list[Day]:
         asked = next((each for each in arguments if isinstance(each, date)), None)
-        with logs.timed("stage", run=run.id, stage=stage.__name__, scope=scope.key, date=asked) as lines:
-            done = stage(run, scope, *arguments, **options)
+        name, only = stage.__name__.removesuffix("_all"), None if scopes[1:] else scopes[0].key
+        with logs.timed("stage", run=run.id, stage=name, scope=only, date=asked) as lines:
+            done = stage(run, scopes, *arguments, **options)
             lines[:] = (
-                {"date": day.business_date, "status": day.status, "rows": _rows(day)}
-                for day in (done if isinstance(done, list) else [done])
+                {"scope": day.scope, "date": day.business_date, "status": day.status, "rows": _rows(day)}
+                for day in done
             )
         return done
 

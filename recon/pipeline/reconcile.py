@@ -1,9 +1,12 @@
 """Take days through every stage."""
 
 import time
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
 from datetime import date
+from itertools import groupby
 
+from recon.capture.feed import Feed
 from recon.model.day import Day
 from recon.model.progress import Advance, Progress, silent
 from recon.model.scope import Scope
@@ -12,6 +15,7 @@ from recon.store import views
 from recon.store.run import Run
 
 VIEWS_EVERY_SECONDS = 5
+SCOPES_PER_COHORT = 250
 
 Work = Sequence[tuple[Scope, Sequence[date]]]
 
@@ -28,26 +32,33 @@ def attempt(
     run: Run, work: Work, *, rematch: bool, progress: Progress
 ) -> tuple[list[Day], dict[str, Exception]]:
     """The days of the scopes that ran, and the errors of the others."""
-    failures, viewed_at = {}, time.monotonic()
+    failures, viewed_at = dict[str, Exception](), time.monotonic()
     with progress("days", sum(len(dates) for _, dates in work)) as advance:
-        for scope, dates in _with_unfinished(run, work):
+        waiting = deque(_cohorts(run, _with_unfinished(run, work)))
+        while waiting:
+            cohort = waiting.popleft()
             try:
-                for start in range(0, max(len(dates), 1), stages.DAYS_PER_ROUND):
-                    _round(
-                        run, scope, dates[start : start + stages.DAYS_PER_ROUND], rematch, progress, advance
-                    )
+                for part in _rounds(cohort):
+                    _round(run, part, rematch, progress, advance)
                     if time.monotonic() - viewed_at > VIEWS_EVERY_SECONDS:
                         views.refresh(run.control)
                         viewed_at = time.monotonic()
             except Exception as failure:
-                failures[scope.key] = failure
+                if cohort[1:]:  # Each tries alone, which shows whose failure it was.
+                    waiting.extendleft([member] for member in reversed(cohort))
+                else:
+                    failures[cohort[0][0].key] = failure
     try:
         across.cross(run, look_up=not rematch)
     except Exception as failure:
         failures["across scopes"] = failure
     views.refresh(run.control)
     done = [(scope, dates) for scope, dates in work if scope.key not in failures]
-    return [run.control.day(scope.key, on) for scope, dates in done for on in dates], failures
+    days: dict[tuple[str, date], Day] = {}
+    for cohort in _cohorts(run, done):
+        for on, scopes in _by_date(cohort):
+            days |= {(day.scope, on): day for day in run.control.days_on([s.key for s in scopes], on)}
+    return [days[scope.key, on] for scope, dates in done for on in dates], failures
 
 
 def _with_unfinished(run: Run, work: Work) -> Work:
@@ -56,14 +67,51 @@ def _with_unfinished(run: Run, work: Work) -> Work:
     return [*work, *((scope, []) for key, scope in run.workspace.scopes.items() if key in others)]
 
 
-def _round(
-    run: Run, scope: Scope, dates: Sequence[date], rematch: bool, progress: Progress, advance: Advance
-) -> None:
-    for business_date in dates:
-        if not rematch:
+def _cohorts(run: Run, work: Work) -> Iterator[Work]:
+    """Sub-merchants that share a source go together. Any other scope goes alone."""
+
+    def kin(scope: Scope) -> object:
+        platform = run.workspace.platforms.get(scope.key)
+        return id(platform) if platform and platform.shared and not scope.is_unclaimed else scope.key
+
+    for _, group in groupby(work, key=lambda member: kin(member[0])):
+        members = list(group)
+        days = min(stages.DAYS_PER_ROUND, max(1, *(len(dates) for _, dates in members)))
+        size = min(SCOPES_PER_COHORT, stages.SCOPE_DAYS_PER_ROUND // days)
+        yield from (members[start : start + size] for start in range(0, len(members), size))
+
+
+def _rounds(cohort: Work) -> Iterator[Work]:
+    """At least one, which clears what is dirty."""
+    every = sorted({on for _, dates in cohort for on in dates})
+    for start in range(0, max(len(every), 1), stages.DAYS_PER_ROUND):
+        some = set(every[start : start + stages.DAYS_PER_ROUND])
+        yield [(scope, sorted(some.intersection(dates))) for scope, dates in cohort]
+
+
+def _by_date(cohort: Work) -> list[tuple[date, list[Scope]]]:
+    scopes: dict[date, list[Scope]] = {}
+    for scope, dates in cohort:
+        for on in dict.fromkeys(dates):
+            scopes.setdefault(on, []).append(scope)
+    return sorted(scopes.items())
+
+
+def _round(run: Run, cohort: Work, rematch: bool, progress: Progress, advance: Advance) -> None:
+    first, *others = scopes = [scope for scope, _ in cohort]
+    whose = f"{first.key} and {len(others):,} more" if others else first.key
+    # A remote source of one's own is read for all days over one connection, and keeps no other day waiting.
+    feeds = (Feed(run.workspace, first, side) for side in first.sides)
+    is_apart = bool(others) and any(feed.is_polled and not feed.platform for feed in feeds)
+    for scope, dates in cohort if is_apart and not rematch else ():
+        for business_date in dates:
             stages.capture(run, scope, business_date, progress)
-        with progress(f"matching {scope.key} {business_date}", None):
-            stages.match(run, scope, business_date, again=rematch)
-        advance(1)
-    with progress(f"clearing {scope.key}", None):
-        stages.clear(run, scope, None if rematch else stages.look_up(run, scope, dates))
+    for business_date, due in _by_date(cohort):
+        if not rematch and not is_apart:
+            stages.capture_all(run, due, business_date, progress)
+        with progress(f"matching {whose} {business_date}", None):
+            stages.match_all(run, due, business_date, again=rematch)
+        advance(len(due))
+    with progress(f"clearing {whose}", None):
+        looked_up = {s.key: None if rematch else stages.look_up(run, s, dates) for s, dates in cohort}
+        stages.clear_all(run, scopes, looked_up)

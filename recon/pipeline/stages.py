@@ -1,69 +1,121 @@
-"""Capture a day, match it alone, and clear it against its neighbours."""
+"""Capture a day, match it alone, and clear it against its neighbours.
+
+Each stage takes one scope, or a *cohort*: sub-merchants of one platform, which then share its reading of
+their sources, its queries and its transactions.
+"""
 
 import shutil
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from datetime import date, timedelta
+from functools import partial
+from itertools import groupby
+from typing import NamedTuple
 
+from recon import THREADS
 from recon.capture import closed, share, staleness, verdict
-from recon.capture.feed import Feed, claims_digest
+from recon.capture.feed import Feed
 from recon.capture.lookup import Lookup
 from recon.capture.snapshot import Capture
 from recon.matchers.clearing.calendar import Calendar
 from recon.matchers.clearing.findings_round import FindingsRound
 from recon.matchers.clearing.round import Round
-from recon.model.day import Day, Snapshot, around
+from recon.model.day import Day, Matching, Snapshot, around
 from recon.model.errors import IncompleteError, NotArrivedError
 from recon.model.kinds import Side
 from recon.model.progress import Progress, silent
 from recon.model.scope import Scope
 from recon.model.source import SqlSource
-from recon.pipeline import alone
+from recon.pipeline import alone, departures
 from recon.pipeline.logged import logged
 from recon.store import entries
-from recon.store.run import Lease, Run
+from recon.store.control import generations
+from recon.store.late_sync import late_sync
+from recon.store.run import Change, Lease, Run
 
 # Days are cleared together up to these bounds, which keeps small days cheap and large ones apart.
 DAYS_PER_ROUND = 31
+SCOPE_DAYS_PER_ROUND = 1000
 LEFTOVERS_PER_ROUND = 1_000_000
 
 _LOST = "outside the merchant's dates"
 _CAPTURING = "its pages are being read; if that run has stopped, the next goes on from its last page"
 
+_Dates = Mapping[str, Collection[date] | None]
+# A source, and the archived files that it would fall back on. Scopes that ask the same get one answer.
+_Question = tuple[Side, str, object]
+_Shared = dict[_Question, Snapshot]
+
+
+class _Held(NamedTuple):
+    """A day under its lease."""
+
+    lease: Lease
+    feeds: list[Feed]
+    day: Day
+
+    @property
+    def scope(self) -> Scope:
+        return self.feeds[0].scope
+
+
+def capture(run: Run, scope: Scope, business_date: date, progress: Progress = silent) -> Day:
+    return capture_all(run, [scope], business_date, progress)[0]
+
+
+def match(run: Run, scope: Scope, business_date: date, *, again: bool = False) -> Day:
+    return match_all(run, [scope], business_date, again=again)[0]
+
+
+def clear(run: Run, scope: Scope, looked_up: Collection[date] | None = None) -> list[Day]:
+    return clear_all(run, [scope], {scope.key: looked_up})
+
 
 @logged
-def capture(run: Run, scope: Scope, business_date: date, progress: Progress = silent) -> Day:
+def capture_all(run: Run, scopes: Sequence[Scope], business_date: date, progress: Progress) -> list[Day]:
     """Snapshot the day's sources and put them through the gate."""
-    with run.lease(f"day {scope.key} {business_date}") as lease:
-        day = run.control.day(scope.key, business_date)
-
-        def on_paging() -> None:
-            if not day.is_complete and not day.is_closed:
-                run.change_day(lease, day, lambda now: now.but(status="capturing", reason=_CAPTURING))
-
-        def capture_side(feed: Feed) -> Snapshot:
-            return Capture(run, feed, business_date, progress, on_paging).snapshot(
-                day.snapshots.get(feed.side)
-            )
-
-        feeds = _feeds(run, scope)
+    with _holding(run, scopes, business_date) as held:
+        shared: _Shared = {}
         with ThreadPoolExecutor() as pool:
-            snapshots = dict(zip(scope.sides, pool.map(capture_side, feeds), strict=True))
-        snapshots = share.with_own_totals(run.lake, feeds, business_date, snapshots)
+            seen = [_snapshots(run, each, shared, pool, progress) for each in held]
         while True:
             with suppress(_SignedMeanwhileError):
-                return _judge(run, lease, feeds, day, snapshots)
-            day = run.control.day(scope.key, business_date)
+                return _publish(run, held, list(map(partial(_judge, run), held, seen)))
+            held = [each._replace(day=run.control.day(each.day.scope, business_date)) for each in held]
+
+
+def _snapshots(
+    run: Run, held: _Held, shared: _Shared, pool: ThreadPoolExecutor, progress: Progress
+) -> dict[Side, Snapshot]:
+    lease, feeds, day = held
+
+    def on_paging() -> None:
+        if not day.is_complete and not day.is_closed:
+            run.change_day(lease, day, lambda now: now.but(status="capturing", reason=_CAPTURING))
+
+    def question(feed: Feed) -> _Question:
+        previous = day.snapshots.get(feed.side)
+        return feed.side, feed.key, previous and (previous.files, previous.manifests)
+
+    def capture_side(feed: Feed) -> Snapshot:
+        return Capture(run, feed, day.business_date, progress, on_paging).snapshot(
+            day.snapshots.get(feed.side)
+        )
+
+    unasked = [feed for feed in feeds if question(feed) not in shared]
+    shared.update(zip(map(question, unasked), pool.map(capture_side, unasked), strict=True))
+    snapshots = {feed.side: shared[question(feed)] for feed in feeds}
+    return share.with_own_totals(run.lake, feeds, day.business_date, snapshots)
 
 
 class _SignedMeanwhileError(Exception):
     """A day was closed or reopened while its sources were being read."""
 
 
-def _judge(run: Run, lease: Lease, feeds: list[Feed], day: Day, seen: dict[Side, Snapshot]) -> Day:
-    scope = feeds[0].scope
-    reissues = closed.reissues(run, feeds, day, seen) if day.is_closed else {}
+def _judge(run: Run, held: _Held, seen: dict[Side, Snapshot]) -> Change | None:
+    scope, day = held.scope, held.day
+    reissues = closed.reissues(run, held.feeds, day, seen) if day.is_closed else {}
 
     def judged(now: Day) -> Day:
         if now.is_closed != day.is_closed:
@@ -73,39 +125,67 @@ def _judge(run: Run, lease: Lease, feeds: list[Feed], day: Day, seen: dict[Side,
         )
 
     is_unchanged = judged(day) == day if day.is_closed else seen == day.snapshots
-    return day if is_unchanged else run.change_day(lease, day, judged)
+    return None if is_unchanged else judged
 
 
 @logged
-def match(run: Run, scope: Scope, business_date: date, *, again: bool = False) -> Day:
-    """Match a complete day alone, and mark it for clearing. Any other day is left as it is."""
-    with run.lease(f"day {scope.key} {business_date}") as lease:
-        day = run.control.day(scope.key, business_date)
-        # A reopened day takes its reissued bill from a capture.
-        if day.status == "capturing" or (day.reissues and not day.is_closed):
-            return day
-        if not day.snapshots:
-            return run.change_day(lease, day, lambda now: verdict.judged(now, {}, scope))
-        # Whoever called may have skipped the gate.
-        if verdict.verdict_on(day, scope)[0] != "complete":
-            return day
-        feeds = _feeds(run, scope)
-        if {side: s.source for side, s in day.snapshots.items()} != {feed.side: feed.key for feed in feeds}:
-            if day.is_closed:
-                return day
-            reason = "its sources' settings have changed since it was captured; run it in full"
-            return run.change_day(lease, day, lambda now: now.but(status="waiting", reason=reason))
-        if scope.is_unclaimed:
-            _empty_lost_days(run, scope, business_date)
-        matching = day.matching
-        wanted = day.inputs, scope.rules_digest, claims_digest(feeds, business_date), alone.version(scope)
-        if again or not matching or matching.basis != wanted:
-            matching = alone.match(run, feeds, day)
-        elif day.status == "matched" or day.is_partial:
-            return day
-        current = matching.but(version=day.version)
-        standing = {} if day.is_partial else {"status": "ready", "reason": None}
-        return run.change_day(lease, day, lambda now: now.but(matching=current, dirty=True, **standing))
+def match_all(run: Run, scopes: Sequence[Scope], business_date: date, *, again: bool = False) -> list[Day]:
+    """Match each complete day alone, and mark it for clearing. Any other day is left as it is."""
+    with _holding(run, scopes, business_date) as held:
+        unlisted = departures.unlisted(run, scopes[0], business_date)
+        with late_sync(run.lake) as lake, ThreadPoolExecutor(THREADS) as pool:
+            shares = share.Shares(lake, business_date, [feed for each in held for feed in each.feeds])
+
+            def match_alone(feeds: list[Feed], day: Day) -> Matching:
+                departures.check(unlisted, feeds, day)
+                return alone.match(lake, run.scratch, shares, feeds, day)
+
+            # On this thread, a long day can be interrupted.
+            each_of = pool.map if held[1:] else map
+            changes = list(each_of(partial(_match, run, match_alone, again=again), held))
+        return _publish(run, held, changes)
+
+
+def _match(
+    run: Run, match_alone: Callable[[list[Feed], Day], Matching], held: _Held, *, again: bool
+) -> Change | None:
+    scope, feeds, day = held.scope, held.feeds, held.day
+    # A reopened day takes its reissued bill from a capture.
+    if day.status == "capturing" or (day.reissues and not day.is_closed):
+        return None
+    if not day.snapshots:
+        return lambda now: verdict.judged(now, {}, scope)
+    # Whoever called may have skipped the gate.
+    if verdict.verdict_on(day, scope)[0] != "complete":
+        return None
+    if {side: s.source for side, s in day.snapshots.items()} != {feed.side: feed.key for feed in feeds}:
+        reason = "its sources' settings have changed since it was captured; run it in full"
+        return None if day.is_closed else lambda now: now.but(status="waiting", reason=reason)
+    if scope.is_unclaimed:
+        _empty_lost_days(run, scope, day.business_date)
+    matching = day.matching
+    if again or not matching or matching.basis != alone.basis(feeds, day):
+        matching = match_alone(feeds, day)
+    elif day.status == "matched" or day.is_partial:
+        return None
+    current = matching.but(version=day.version)
+    standing = {} if day.is_partial else {"status": "ready", "reason": None}
+    return lambda now: now.but(matching=current, dirty=True, **standing)
+
+
+@contextmanager
+def _holding(run: Run, scopes: Sequence[Scope], business_date: date) -> Iterator[list[_Held]]:
+    keys = [scope.key for scope in scopes]
+    with run.leases([f"day {key} {business_date}" for key in keys]) as leases:
+        days = run.control.days_on(keys, business_date)
+        yield list(map(_Held, leases, (_feeds(run, scope) for scope in scopes), days))
+
+
+def _publish(run: Run, held: Sequence[_Held], changes: Sequence[Change | None]) -> list[Day]:
+    days = {each.day.scope: each.day for each in held}
+    if due := [(each.day, change) for each, change in zip(held, changes, strict=True) if change]:
+        days |= {day.scope: day for day in run.change_days([each.lease for each in held], due)}
+    return list(days.values())
 
 
 def look_up(run: Run, scope: Scope, asked: Collection[date] = ()) -> set[date] | None:
@@ -135,26 +215,50 @@ def look_up(run: Run, scope: Scope, asked: Collection[date] = ()) -> set[date] |
 
 
 @logged
-def clear(run: Run, scope: Scope, looked_up: Collection[date] | None = None) -> list[Day]:
-    """Finish the scope's dirty days, whichever run left them. Returns every day that changed.
+def clear_all(run: Run, scopes: Sequence[Scope], looked_up: _Dates) -> list[Day]:
+    """Finish the scopes' dirty days, whichever run left them. Returns every day that changed.
 
     A day that is not among those `looked_up` is left to the worker that has matched it since.
     """
-    published: dict[date, Day] = {}
-    while run.control.dirty_days(scope.key, 1, looked_up):
-        with run.lease(f"clear {scope.key}") as lease:
-            generation = run.control.generations()[scope.key]
-            if changed := _next_round(run.control.dirty_days(scope.key, DAYS_PER_ROUND, looked_up)):
-                calendar = Calendar(run.control, run.lake, scope, changed)
-                with run.lake.attempt("results", changed[0].business_date) as folder:
-                    cleared = (Round if scope.is_pairing else FindingsRound)(
-                        calendar, folder, run.scratch
-                    ).clear()
-                if run.swap_days(lease, scope.key, generation, cleared):
-                    published |= {day.business_date: day for day in cleared}
-                else:
-                    shutil.rmtree(folder)
+    published: dict[tuple[str, date], Day] = {}
+    by_key = {scope.key: scope for scope in scopes}
+    while due := _due(run, by_key, looked_up):
+        keys = list(dict.fromkeys(key for key, _ in due))
+        with run.leases([f"clear {key}" for key in keys]) as leases:
+            with run.control.engine.connect() as connection:
+                seen = generations(connection, keys)
+            dirty = run.control.dirty_days(*keys, among={on for _, on in due})
+            changed = _next_round([day for day in dirty if (day.scope, day.business_date) in due])
+            calendars = [
+                Calendar(run.control, run.lake, by_key[key], list(own))
+                for key, own in groupby(changed, key=lambda day: day.scope)
+            ]
+            if calendars:
+                published |= {(d.scope, d.business_date): d for d in _clear(run, leases, seen, calendars)}
     return list(published.values())
+
+
+def _due(run: Run, scopes: Mapping[str, Scope], looked_up: _Dates) -> set[tuple[str, date]]:
+    """The dirty days that one round may take."""
+    due: list[tuple[str, date]] = []
+    for key, own in groupby(run.control.dirty_dates(scopes), key=lambda place: place[0]):
+        among = looked_up[key]
+        due += [place for place in own if among is None or place[1] in among][:DAYS_PER_ROUND]
+        if due and not scopes[key].is_pairing:
+            break
+    return set(due[:SCOPE_DAYS_PER_ROUND])
+
+
+def _clear(run: Run, leases: list[Lease], seen: Mapping[str, int], calendars: list[Calendar]) -> list[Day]:
+    first = calendars[0]
+    with late_sync(run.lake) as lake, lake.attempt("results", first.changed[0]) as folder:
+        if first.scope.is_pairing:
+            cleared = Round(calendars, folder, run.scratch).clear()
+        else:
+            cleared = FindingsRound(first, folder, run.scratch).clear()
+    if not (published := run.swap_days(leases, seen, cleared)):
+        shutil.rmtree(folder)
+    return published
 
 
 def _feeds(run: Run, scope: Scope) -> list[Feed]:
@@ -163,13 +267,12 @@ def _feeds(run: Run, scope: Scope) -> list[Feed]:
 
 def _empty_lost_days(run: Run, unclaimed: Scope, business_date: date) -> None:
     """A merchant whose dates have moved must not keep rows that are now another scope's."""
-    for merchant in run.workspace.platforms[unclaimed.key].merchants:
-        if merchant.has(business_date):
-            continue
-        scope = run.workspace.scopes[f"{merchant.merchant}/{unclaimed.channel}/{unclaimed.currency}"]
-        day = run.control.day(scope.key, business_date)
+    merchants = (m for m in run.workspace.platforms[unclaimed.key].merchants if not m.has(business_date))
+    keys = {f"{m.merchant}/{unclaimed.channel}/{unclaimed.currency}" for m in merchants}
+    for key in sorted(keys.intersection(run.control.scopes_on(business_date))):
+        day = run.control.day(key, business_date)
         if day.snapshots and (day.status != "matched" or day.snapshots["bill"].content != _LOST):
-            _empty(run, scope, day)
+            _empty(run, run.workspace.scopes[key], day)
 
 
 def _empty(run: Run, scope: Scope, day: Day) -> None:

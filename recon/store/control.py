@@ -4,7 +4,7 @@ from collections.abc import Collection
 from datetime import date, datetime
 from pathlib import Path
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, Connection, bindparam, select
 
 from recon.model.day import Day, Snapshot
 from recon.model.decision import Decision
@@ -12,6 +12,11 @@ from recon.store import schema
 from recon.store.database import open_database
 
 _days = schema.days.c
+_GENERATIONS = select(schema.scopes).where(schema.scopes.c.scope.in_(bindparam("scopes")))
+
+
+def generations(connection: Connection, scopes: Collection[str]) -> dict[str, int]:
+    return {row.scope: row.generation for row in connection.execute(_GENERATIONS, {"scopes": list(scopes)})}
 
 
 class Control:
@@ -30,6 +35,20 @@ class Control:
         named = [] if scopes is None else [_days.scope.in_(scopes)]
         return self._days(_days.business_date.between(first, last), *named)
 
+    def days_on(self, scopes: Collection[str], business_date: date) -> list[Day]:
+        """One for each scope, in their order."""
+        stored = {day.scope: day for day in self.days(scopes, business_date, business_date)}
+        return [stored.get(scope) or Day(scope=scope, business_date=business_date) for scope in scopes]
+
+    def scopes_on(self, business_date: date) -> list[str]:
+        with self.engine.connect() as connection:
+            return list(connection.scalars(select(_days.scope).filter_by(business_date=business_date)))
+
+    def dirty_dates(self, scopes: Collection[str]) -> list[tuple[str, date]]:
+        query = select(_days.scope, _days.business_date).where(_days.dirty.is_(True), _days.scope.in_(scopes))
+        with self.engine.connect() as connection:
+            return sorted((scope, on) for scope, on in connection.execute(query))
+
     def latest_days(self, scope: str, count: int) -> list[Day]:
         latest = (
             select(_days.business_date)
@@ -39,11 +58,9 @@ class Control:
         )
         return self._days(_days.scope == scope, _days.business_date.in_(latest.correlate(None)))
 
-    def dirty_days(
-        self, scope: str, limit: int | None = None, among: Collection[date] | None = None
-    ) -> list[Day]:
+    def dirty_days(self, *scopes: str, among: Collection[date] | None = None) -> list[Day]:
         named = [] if among is None else [_days.business_date.in_(among)]
-        return self._days(_days.dirty.is_(True), _days.scope == scope, *named, limit=limit)
+        return self._days(_days.dirty.is_(True), _days.scope.in_(scopes), *named)
 
     def is_tended(self, day: Day, since: datetime) -> bool:
         """Whether the run that last changed the day has been heard from since then."""
@@ -108,9 +125,7 @@ class Control:
             record = connection.scalar(query)
         return Snapshot.model_validate_json(record) if record else None
 
-    def _days(self, *conditions: ColumnElement[bool], limit: int | None = None) -> list[Day]:
-        query = (
-            select(_days.record).where(*conditions).order_by(_days.scope, _days.business_date).limit(limit)
-        )
+    def _days(self, *conditions: ColumnElement[bool]) -> list[Day]:
+        query = select(_days.record).where(*conditions).order_by(_days.scope, _days.business_date)
         with self.engine.connect() as connection:
             return [Day.model_validate_json(record) for record in connection.scalars(query)]

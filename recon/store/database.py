@@ -5,15 +5,28 @@ store beside the real one would send every action again.
 """
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 from uuid import uuid4
 
-from sqlalchemy import URL, Column, Connection, MetaData, String, Table, insert, inspect, select, update
+from sqlalchemy import (
+    URL,
+    Column,
+    Connection,
+    Executable,
+    MetaData,
+    String,
+    Table,
+    bindparam,
+    insert,
+    inspect,
+    select,
+    update,
+)
 from sqlalchemy.engine import make_url
 from sqlalchemy.exc import ArgumentError
 
@@ -93,6 +106,32 @@ def check_format(folder: Path) -> None:
 def upsert(connection: Connection, table: Table, key: dict[str, Any], **values: object) -> None:
     if not connection.execute(update(table).filter_by(**key).values(**values)).rowcount:
         connection.execute(insert(table).values(**key, **values))
+
+
+def upsert_all(connection: Connection, table: Table, rows: Sequence[dict[str, Any]]) -> None:
+    """Whole rows, in a few statements however many they are."""
+    keys = table.primary_key.columns.keys()
+    finding, updating = _statements(table)
+    stored = set(map(tuple, connection.execute(finding, {key: list({r[key] for r in rows}) for key in keys})))
+    old, new = [], []
+    for row in rows:
+        if tuple(row[key] for key in keys) in stored:
+            old.append({f"key_{name}" if name in keys else name: value for name, value in row.items()})
+        else:
+            new.append(row)
+    if old:
+        connection.execute(updating, old)
+    if new:
+        connection.execute(insert(table), new)
+
+
+@cache
+def _statements(table: Table) -> tuple[Executable, Executable]:
+    keys = table.primary_key.columns
+    return (
+        select(*keys).where(*(key.in_(bindparam(key.name, expanding=True)) for key in keys)),
+        update(table).where(*(key == bindparam(f"key_{key.name}") for key in keys)),
+    )
 
 
 def create_tables(connection: Connection) -> None:

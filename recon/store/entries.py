@@ -45,7 +45,7 @@ def write_by_sub_account(
         db.execute(f"""
             copy (
                 select * exclude (filename, file_row_number) from {duck.parquet("entries", [draft])}
-                order by sub_account, file_row_number
+                order by nullif(sub_account, ''), file_row_number
             ) to {duck.quote(path)} (compression lz4, row_group_size 16384)
         """)
         return tally.entries(lake.relative(path))

@@ -8,7 +8,7 @@ import os
 import shutil
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
@@ -17,14 +17,14 @@ from threading import Event, Lock, Thread
 from typing import Any, TypeVar, cast
 from uuid import uuid4
 
-from sqlalchemy import Connection, insert, select, update
+from sqlalchemy import Connection, bindparam, insert, select, update
 
 from recon.model.day import Day, Figures, Snapshot
 from recon.model.errors import LeaseLostError, ReconError, writing_to
 from recon.store import logs
 from recon.store.backend import StoreError
-from recon.store.control import Control
-from recon.store.database import upsert
+from recon.store.control import Control, generations
+from recon.store.database import upsert_all
 from recon.store.lake import Lake
 from recon.store.schema import days, leases, matchings, runs, scopes, snapshots
 from recon.store.workspace import Workspace
@@ -36,6 +36,18 @@ _POLL_SECONDS = 0.1
 
 T = TypeVar("T")
 Clock = Callable[[], datetime]
+Change = Callable[[Day], Day]
+
+# Building a statement takes longer than running it.
+_LEASES = select(leases).where(leases.c.name.in_(bindparam("names")))
+_RELEASE = (
+    update(leases)
+    .filter_by(name=bindparam("lease"), fence=bindparam("number"), run_id=bindparam("holder"))
+    .values(run_id=None)
+)
+_RECORDS = select(days.c.scope, days.c.business_date, days.c.record).where(
+    days.c.scope.in_(bindparam("scopes")), days.c.business_date.in_(bindparam("dates"))
+)
 
 
 def utc_now() -> datetime:
@@ -67,7 +79,7 @@ class Run:
         """By server, how many of its sources in a row could not be reached."""
         self._kept: dict[str, tuple[Any, ExitStack]] = {}
         self._keeping = Lock()
-        self._unreleased: list[Lease] = []
+        self._unreleased: list[list[Lease]] = []
 
     @classmethod
     @contextmanager
@@ -96,17 +108,22 @@ class Run:
 
     @contextmanager
     def lease(self, name: str) -> Iterator[Lease]:
-        """Wait until the lease is free, or its holder has died or gone silent."""
-        while not (lease := self._try_lease(name)):
-            time.sleep(_POLL_SECONDS)
-        with self._holding(lease):
+        with self.leases([name]) as [lease]:
             yield lease
 
     @contextmanager
+    def leases(self, names: Sequence[str]) -> Iterator[list[Lease]]:
+        """Wait until each is free, or its holder has died or gone silent. None is held while waiting."""
+        while not (taken := self._try_lease(names)):
+            time.sleep(_POLL_SECONDS)
+        with self._holding(taken):
+            yield taken
+
+    @contextmanager
     def lease_if_free(self, name: str) -> Iterator[Lease | None]:
-        lease = self._try_lease(name)
-        with self._holding(lease) if lease else nullcontext():
-            yield lease
+        taken = self._try_lease([name])
+        with self._holding(taken) if taken else nullcontext():
+            yield taken[0] if taken else None
 
     def keep(self, name: str, opener: Callable[[], AbstractContextManager[T]]) -> T:
         """Open a connection on first use, and close it when the run ends or has moved on to many others."""
@@ -127,114 +144,106 @@ class Run:
         with self.fenced(lease) if lease else self._writer.begin() as connection:
             connection.execute(insert(snapshots).values(run_id=self.id, **values))
 
-    def change_day(self, lease: Lease, day: Day, change: Callable[[Day], Day]) -> Day:
-        """Apply `change` to the day as it is now: clearing may have moved it since it was read."""
-        key = {"scope": day.scope, "business_date": day.business_date}
-        with self.fenced(lease) as connection:
-            record = connection.scalar(select(days.c.record).filter_by(**key))
-            before = Day.model_validate_json(record) if record else day
-            after = change(before)
-            self._write_days(connection, day.scope, [after])
-            if after.matching != before.matching:
-                evidence = after.model_dump_json(include={"snapshots", "matching"})
-                connection.execute(insert(matchings).values(run_id=self.id, record=evidence, **key))
+    def change_day(self, lease: Lease, day: Day, change: Change) -> Day:
+        return self.change_days([lease], [(day, change)])[0]
+
+    def change_days(self, held: Sequence[Lease], changes: Sequence[tuple[Day, Change]]) -> list[Day]:
+        """Apply each change to its day as it is now: clearing may have moved it since it was read."""
+        with self.fenced(*held) as connection:
+            before = _current(connection, [day for day, _ in changes])
+            after = [change(day) for day, (_, change) in zip(before, changes, strict=True)]
+            self._write_days(connection, after)
+            evidence = [
+                self._row_of(new, new.model_dump_json(include={"snapshots", "matching"}))
+                for old, new in zip(before, after, strict=True)
+                if new.matching != old.matching
+            ]
+            if evidence:
+                connection.execute(insert(matchings), evidence)
         return after
 
-    def amend_days(
-        self, connection: Connection, scope: str, dates: Iterable[date], change: Callable[[Day], Day]
-    ) -> None:
+    def amend_days(self, connection: Connection, scope: str, dates: Iterable[date], change: Change) -> None:
         """In a decision's transaction. The new generation turns away any clearing that began before."""
-        changed = []
-        for business_date in set(dates):
-            record = connection.scalar(
-                select(days.c.record).filter_by(scope=scope, business_date=business_date)
-            )
-            changed.append(
-                change(
-                    Day.model_validate_json(record)
-                    if record
-                    else Day(scope=scope, business_date=business_date)
-                )
-            )
-        if changed:
-            self._write_days(connection, scope, changed)
+        if blank := [Day(scope=scope, business_date=on) for on in set(dates)]:
+            self._write_days(connection, list(map(change, _current(connection, blank))))
 
     def mark_dirty(self, connection: Connection, scope: str, dates: Iterable[date]) -> None:
         self.amend_days(connection, scope, dates, lambda day: day.but(dirty=bool(day.matching)))
 
-    def swap_days(self, lease: Lease, scope: str, generation: int, changed: Sequence[Day]) -> bool:
-        """Publish days together, unless the scope has changed since `generation`."""
-        with self.fenced(lease) as connection:
-            if _generation(connection, scope) != generation:
-                return False
-            self._write_days(connection, scope, changed)
-        return True
+    def swap_days(self, held: Sequence[Lease], seen: Mapping[str, int], changed: Sequence[Day]) -> list[Day]:
+        """Publish days together, but for those whose scope has left the generation that was `seen`."""
+        with self.fenced(*held) as connection:
+            now = generations(connection, seen)
+            if fresh := [day for day in changed if now[day.scope] == seen[day.scope]]:
+                self._write_days(connection, fresh)
+        return fresh
 
     @contextmanager
-    def fenced(self, lease: Lease) -> Iterator[Connection]:
+    def fenced(self, *held: Lease) -> Iterator[Connection]:
         with self._writer.begin() as connection:
-            if connection.scalar(select(leases.c.fence).filter_by(name=lease.name)) != lease.fence:
-                raise LeaseLostError(f"another run took over {lease.name} while this one was silent")
+            rows = connection.execute(_LEASES, {"names": [lease.name for lease in held]})
+            fences = {row.name: row.fence for row in rows}
+            for lease in held:
+                if fences.get(lease.name) != lease.fence:
+                    raise LeaseLostError(f"another run took over {lease.name} while this one was silent")
             yield connection
 
     @contextmanager
-    def _holding(self, lease: Lease) -> Iterator[None]:
+    def _holding(self, held: list[Lease]) -> Iterator[None]:
         try:
             yield
         finally:
-            self._release(lease)
+            self._release(held)
 
-    def _release(self, lease: Lease) -> None:
+    def _release(self, held: list[Lease]) -> None:
         """A run may outlive an outage, and must not keep the others waiting for what it is done with."""
-        ours = update(leases).filter_by(name=lease.name, fence=lease.fence, run_id=self.id)
+        ours = [{"lease": lease.name, "number": lease.fence, "holder": self.id} for lease in held]
         try:
             with self._writer.begin() as connection:
-                connection.execute(ours.values(run_id=None))
+                connection.execute(_RELEASE, ours)
         except StoreError:
-            self._unreleased.append(lease)
+            self._unreleased.append(held)
 
     def _close_all_but(self, newest: int) -> None:
         while len(self._kept) > newest:
             self._kept.pop(next(iter(self._kept)))[1].close()
 
-    def _write_days(self, connection: Connection, scope: str, changed: Sequence[Day]) -> None:
-        generation = _generation(connection, scope) + 1
-        upsert(connection, scopes, {"scope": scope}, generation=generation)
-        for day in changed:
-            key = {"scope": scope, "business_date": day.business_date}
-            figures = day.result.figures if day.result else Figures()
-            upsert(
-                connection,
-                days,
-                key,
-                dirty=day.dirty,
-                status=day.status,
-                generation=generation,
-                run_id=self.id,
-                record=day.model_dump_json(),
-                is_closed=day.is_closed,
-                rows=day.rows,
-                **figures.model_dump(exclude={"matched"}),
-            )
+    def _write_days(self, connection: Connection, changed: Sequence[Day]) -> None:
+        keys = {day.scope for day in changed}
+        before = generations(connection, keys)
+        after = {key: before.get(key, 0) + 1 for key in keys}
+        upsert_all(connection, scopes, [{"scope": key, "generation": n} for key, n in after.items()])
+        rows = [
+            self._row_of(day, day.model_dump_json())
+            | {"dirty": day.dirty, "status": day.status, "generation": after[day.scope]}
+            | {"is_closed": day.is_closed, "rows": day.rows}
+            | (day.result.figures if day.result else Figures()).model_dump(exclude={"matched"})
+            for day in changed
+        ]
+        upsert_all(connection, days, rows)
 
-    def _try_lease(self, name: str) -> Lease | None:
+    def _row_of(self, day: Day, record: str) -> dict[str, object]:
+        return {"scope": day.scope, "business_date": day.business_date, "run_id": self.id, "record": record}
+
+    def _try_lease(self, names: Sequence[str]) -> list[Lease] | None:
         with self._writer.connect() as connection:
-            held = connection.execute(select(leases).filter_by(name=name)).first()
-            if held and held.run_id and self._is_alive(connection, held.run_id):
-                silent_since = self.clock() - HEARTBEAT * MISSED_HEARTBEATS
-                beating = select(runs.c.id).where(
-                    runs.c.id == held.run_id, runs.c.heartbeat_at > silent_since
-                )
-                if connection.scalar(beating):
-                    return None
-            lease = Lease(name, held.fence + 1 if held else 1)
-            upsert(connection, leases, {"name": name}, fence=lease.fence, run_id=self.id)
+            known = connection.execute(_LEASES, {"names": names}).all()
+            if any(self._is_heard(connection, run_id) for run_id in {row.run_id for row in known} if run_id):
+                return None
+            fences = {row.name: row.fence for row in known}
+            taken = [Lease(name, fences.get(name, 0) + 1) for name in names]
+            upsert_all(connection, leases, [vars(lease) | {"run_id": self.id} for lease in taken])
             try:
                 connection.commit()
             except StoreError:  # Perhaps only the reply was lost.
-                self._unreleased.append(lease)
+                self._unreleased.append(taken)
                 raise
-        return lease
+        return taken
+
+    def _is_heard(self, connection: Connection, run_id: str) -> bool:
+        silent_since = self.clock() - HEARTBEAT * MISSED_HEARTBEATS
+        beating = select(runs.c.id).where(runs.c.id == run_id, runs.c.heartbeat_at > silent_since)
+        return self._is_alive(connection, run_id) and bool(connection.scalar(beating))
 
     def _folder_of(self, run_id: str) -> Path:
         return self.workspace.var / "scratch" / run_id
@@ -276,5 +285,11 @@ class Run:
             connection.execute(update(runs).filter_by(id=self.id).values(**values))
 
 
-def _generation(connection: Connection, scope: str) -> int:
-    return connection.scalar(select(scopes.c.generation).filter_by(scope=scope)) or 0
+def _current(connection: Connection, read: Sequence[Day]) -> list[Day]:
+    """The days as they are stored now, or as given if they are not."""
+    asked = {"scopes": list({d.scope for d in read}), "dates": list({d.business_date for d in read})}
+    records = {(scope, on): record for scope, on, record in connection.execute(_RECORDS, asked)}
+    return [
+        Day.model_validate_json(record) if (record := records.get((day.scope, day.business_date))) else day
+        for day in read
+    ]

@@ -50,7 +50,7 @@ def test_a_wrong_call_exits_2_with_a_message(recon, call):
 
 
 def test_a_failure_is_never_taken_for_a_result(recon, monkeypatch):
-    monkeypatch.setattr(stages, "capture", lambda *_: 1 / 0)
+    monkeypatch.setattr(stages, "capture_all", lambda *_: 1 / 0)
     assert recon("run", "--date", day(1))[0] == 4
 
 

@@ -29,11 +29,11 @@ import os, signal, sys
 from recon.cli import main
 from recon.store import postgres, run
 write = run.Run._write_days
-def freeze_and_write(self, connection, scope, days):
+def freeze_and_write(self, connection, days):
     if days[0].status == "matched":
         connection.exec_driver_sql(postgres._turn("writers", 0.2))
         os.kill(os.getpid(), signal.SIGSTOP)
-    write(self, connection, scope, days)
+    write(self, connection, days)
 run.Run._write_days = freeze_and_write
 sys.exit(main(sys.argv[1:]))
 """

@@ -45,7 +45,7 @@ def rows(shop, query):
     "point",
     [
         "run add_snapshot before",
-        "run change_day after",
+        "run change_days after",
         "run swap_days before",
         "run swap_days after",
         "views refresh before",
@@ -80,7 +80,8 @@ def test_a_day_that_cannot_be_cleared_stops_neither_other_scopes_nor_its_own_cor
     clear = Round.clear
 
     def clear_unless_first_version(self):
-        if self._scope.key == SCOPE and self._calendar.days[day(1)].version == 1:
+        [calendar] = self._calendars
+        if calendar.scope.key == SCOPE and calendar.days[day(1)].version == 1:
             raise MemoryError
         return clear(self)
 

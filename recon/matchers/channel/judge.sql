@@ -2,7 +2,7 @@
 create view judged as
 with evidence as (
     select
-        k.business_date,
+        k.scope_no, k.business_date,
         if(k.channel_row is null, case_no('local', k.local_row), k.channel_row) as case_no,
         k.ordinal is null as lone, k.ordinal, k.pass, k.mark,
         coalesce(b.kind, l.kind) as kind,
@@ -26,8 +26,8 @@ with evidence as (
         b.file as channel_file, b.line as channel_line,
         k.local_date, k.local_row, l.file as local_file, l.line as local_line
     from links k
-    left join bill_entries b on b.business_date = k.business_date and b.row_no = k.channel_row
-    left join local_entries l on l.business_date = k.local_date and l.row_no = k.local_row
+    left join bill_entries b on b.scope_no = k.scope_no and b.business_date = k.business_date and b.row_no = k.channel_row
+    left join local_entries l on l.scope_no = k.scope_no and l.business_date = k.local_date and l.row_no = k.local_row
 ),
 found as (
     select *, case
@@ -80,7 +80,7 @@ select
     ),
     if(category is null, finding, 'difference') as outcome,
     case when category is not null then left(sha1(concat(
-        getvariable('scope'), '|', getvariable('matcher'), '|', kind, '|',
+        getvariable('scopes')[scope_no + 1], '|', getvariable('matcher'), '|', kind, '|',
         if(mark in ('duplicate_payment', 'surplus_voucher'), null, mark), '|', coalesce(ordinal, 1), '|', anchor
     )), 24) end as difference_id,
     case

@@ -10,11 +10,12 @@ with sides as (
     group by lead, side
 ),
 firsts as (
-    select sides.*, business_date, row_no, kind, status, stated_key as txn_key, alias_id, id_key, order_key, occurred_at
+    select sides.*, scope_no, business_date, row_no, kind, status, stated_key as txn_key, alias_id, id_key, order_key, occurred_at
     from sides
     join rows using (ref)
 )
 select
+    coalesce(b.scope_no, l.scope_no) as scope_no,
     coalesce(b.business_date, l.business_date) as business_date,
     b.row_no as channel_row,
     l.business_date as local_date,
@@ -26,6 +27,7 @@ select
     -- Tells apart the cases that judge.sql gives one anchor.
     row_number() over (
         partition by
+            coalesce(b.scope_no, l.scope_no),
             nullif(coalesce(b.mark, l.mark), 'duplicate_payment'),
             case
                 when b.mark = 'ambiguous' then ['order', b.order_key::text]

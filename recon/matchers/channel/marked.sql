@@ -22,7 +22,7 @@ with met as (
     left join (
         select *, marked_row(channel_rows, kind, order_id, channel_txn_id, alias_id, channel_amount, local_id, local_amount) as named
         from marks
-    ) m on m.business_date = c.business_date and m.named = c.named
+    ) m on m.scope_no = c.scope_no and m.business_date = c.business_date and m.named = c.named
 )
 select
     * exclude (m, named, is_billed_here, is_billed_elsewhere) replace (

@@ -1,5 +1,6 @@
 """The matching rules, on real text. Each step is a SQL file that places rows into cases."""
 
+from collections.abc import Sequence
 from itertools import product
 
 from recon.model.kinds import REFUNDS
@@ -7,10 +8,12 @@ from recon.model.scope import Scope
 from recon.store import duck
 
 
-def prepare(db: duck.Connection, scope: Scope) -> None:
+def prepare(db: duck.Connection, scopes: Sequence[Scope]) -> None:
+    """The scopes have the same rules. A row's `scope_no` is its scope's place among them."""
+    scope = scopes[0]
     duck.bind(
         db,
-        scope=scope.key,
+        scopes=[each.key for each in scopes],
         matcher=scope.matcher,
         currency=scope.currency,
         is_unclaimed=scope.is_unclaimed,

@@ -6,7 +6,7 @@ from typing import Literal
 
 import polars as pl
 
-from recon.model.day import Day, Figures, Items, Marks, Matching, Result, around
+from recon.model.day import Day, Figures, Items, Matching, Result, around
 from recon.model.decision import Decision
 from recon.model.errors import UsageError
 from recon.model.flows import Flows
@@ -80,6 +80,9 @@ class Calendar:
             self._indexes[day, side] = KeyIndex(self.lake, self.matchings[day].entries[side], side)
         return self._indexes[day, side]
 
+    def drop_indexes(self) -> None:
+        self._indexes.clear()
+
     def decisions(self, first: date, last: date) -> list[Decision]:
         return self._control.decisions(self.scope.key, first, last)
 
@@ -90,9 +93,6 @@ class Calendar:
         """The files in which earlier rounds left these days."""
         results = (self.days[day].result for day in days)
         return [path for result in results if result for path in getattr(result, table)]
-
-    def marks(self, name: Marks, days: Iterable[date]) -> list[str]:
-        return [path for day in days if (path := self.days[day].marks.get(name))]
 
     def will_be_matched(self, day: date) -> bool:
         known = self.days[day]

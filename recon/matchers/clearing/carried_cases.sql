@@ -3,8 +3,8 @@
 create view carried_cases as
 with old as (
     select *, state is distinct from 'cleared' and (
-        list_contains(getvariable('changed'), business_date)
-        or (business_date, case_no) in (select (business_date, case_no(side, row_no)) from touched)
+        (scope_no, business_date) in (select (scope_no, business_date) from days where is_changed)
+        or (scope_no, business_date, case_no) in (select (scope_no, business_date, case_no(side, row_no)) from touched)
     ) as is_redecided
     from old_cases
 ),
@@ -16,13 +16,13 @@ gone as (
 heirs as (
     select gone_id, max(greatest(n.business_date, n.local_date)) as latest, min(n.difference_id) as heir_id
     from (
-        select difference_id as gone_id, kind, channel_rows + local_rows > 2 as is_many, channel_txn_id, local_id, order_id
+        select scope_no, difference_id as gone_id, kind, channel_rows + local_rows > 2 as is_many, channel_txn_id, local_id, order_id
         from gone where is_redecided
     ) unpivot (text for name in (channel_txn_id, local_id, order_id)) g
     join (
-        select business_date, local_date, coalesce(difference_id, superseded_by) as difference_id, kind, channel_rows + local_rows > 2 as is_many, channel_txn_id, local_id, order_id
+        select scope_no, business_date, local_date, coalesce(difference_id, superseded_by) as difference_id, kind, channel_rows + local_rows > 2 as is_many, channel_txn_id, local_id, order_id
         from new_cases
-    ) unpivot (text for name in (channel_txn_id, local_id, order_id)) n using (kind, name, text)
+    ) unpivot (text for name in (channel_txn_id, local_id, order_id)) n using (scope_no, kind, name, text)
     where name <> 'order_id' or g.is_many or n.is_many
     group by gone_id
 )
@@ -34,5 +34,5 @@ select gone.* exclude (is_redecided) replace (
 from gone left join heirs on gone_id = difference_id
 union all
 select old.* exclude (is_redecided) replace (if(state = 'pending', state_of(true, readiness, false), state) as state)
-from old left join days using (business_date, kind)
+from old left join days using (scope_no, business_date, kind)
 where not is_redecided and state is distinct from 'cleared';

@@ -1,3 +1,3 @@
 create view carried_rulings as
-from old_rulings anti join touched using (business_date, side, row_no)
-where not list_contains(getvariable('changed'), business_date);
+from old_rulings anti join touched using (scope_no, business_date, side, row_no)
+anti join (from days where is_changed) using (scope_no, business_date);

@@ -12,4 +12,4 @@ from (
     where file_row_number in (select row_no from wanted where side = '{side}')
 )
 join {side}_files using (filename)
-semi join (from wanted where side = '{side}') using (business_date, row_no);
+semi join (from wanted where side = '{side}') using (scope_no, business_date, row_no);

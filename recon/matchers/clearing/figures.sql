@@ -1,4 +1,5 @@
 -- Read back what was written: each day's figures, and what its rows and money add up to.
+-- `business_date` only tells days apart, so a round of several scopes puts a number there.
 with of_cases as (
     select
         business_date,

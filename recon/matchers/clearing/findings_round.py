@@ -23,14 +23,15 @@ class FindingsRound:
     def clear(self) -> list[Day]:
         """The days whose results changed, ready to be published together."""
         calendar = self._calendar
-        with Workbench.open(calendar, *self._folders) as bench:
+        with Workbench.open([calendar], *self._folders) as bench:
+            duck.bind(bench.db, changed=calendar.changed)
             inquiry.prepare(bench.db, calendar.scope)
             whole = inquiry.load(calendar.scope).judge(bench, calendar)
             duck.bind(bench.db, whole=whole)
             days = self._affected(bench, whole)
             (decided := Decided(calendar)).meet(days)
             decided.load(bench.db)
-            bench.describe_days(days)
+            bench.describe_days((0, day) for day in days)
             bench.view("old_cases", "cases", calendar.stored("cases", days))
             self._load_ranges(
                 bench, "from findings union all by name select awaits_from, awaits_until from old_cases"
@@ -39,7 +40,9 @@ class FindingsRound:
                 {*calendar.changed, *(day for (day,) in bench.run("stated_findings").fetchall())}
             )
             duck.bind(bench.db, rewritten=rewritten)
-            written = bench.write("cases", "rewritten_cases", rewritten)
+            written = bench.write(
+                "cases", "(select *, 0 as scope_no from rewritten_cases)", [(0, day) for day in rewritten]
+            )
             figures = {row["business_date"]: row for row in duck.records(bench.run("finding_figures"))}
             explained = cleared_on(bench.db, "cases")
         return [
@@ -47,7 +50,7 @@ class FindingsRound:
                 day,
                 figures_of(calendar.matchings[day], figures.get(day, {})),
                 explained[day],
-                [p for d, p in written if d == day],
+                written.get((0, day), ()),
             )
             for day in rewritten
         ]

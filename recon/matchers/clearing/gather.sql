@@ -1,35 +1,35 @@
 -- Fetch the touched rows, and number them in an order that owes nothing to the order in the files.
 create table fetched as
 select *, row_number() over (
-    order by business_date, occurred_at nulls last, id, channel_txn_id, order_id, refund_id,
+    order by scope_no, business_date, occurred_at nulls last, id, channel_txn_id, order_id, refund_id,
         amount, fee, status, currency, kind, side, alias_id, contract_fee, row_no
 ) as ref
 from (
     select t.*, kind, status, null as id, order_id, refund_id, channel_txn_id, alias_id,
         currency, amount, fee, occurred_at, read_at, contract_fee
-    from touched t join bill_entries using (business_date, row_no) where side = 'bill'
+    from touched t join bill_entries using (scope_no, business_date, row_no) where side = 'bill'
     union all
     select t.*, kind, status, id, order_id, refund_id, channel_txn_id, null,
         currency, amount, fee, occurred_at, read_at, null
-    from touched t join local_entries using (business_date, row_no) where side = 'local'
+    from touched t join local_entries using (scope_no, business_date, row_no) where side = 'local'
 );
 
--- From here on a key is a number. Equal text is one key only while no more than `lookback_days`
--- lie between one use and the next.
+-- From here on a key is a number. Equal text is one key only within a scope, and while no more than
+-- `lookback_days` lie between one use and the next. So the passes never join two scopes' rows.
 create table keys as
 with uses as (
     -- An alias is one more channel id of its row.
     select *, field = 'alias_id' as is_alias, if(is_alias, 'channel_txn_id', field) as name
-    from (select ref, side, kind, business_date, channel_txn_id, alias_id, order_id, id from fetched)
+    from (select ref, scope_no, side, kind, business_date, channel_txn_id, alias_id, order_id, id from fetched)
     unpivot (text for field in (channel_txn_id, alias_id, order_id, id))
 ),
 texts as (
-    select name, kind, text, min(2 * ref + is_alias::integer) as first_use, max(business_date) - min(business_date) as span
+    select scope_no, name, kind, text, min(2 * ref + is_alias::integer) as first_use, max(business_date) - min(business_date) as span
     from uses
     group by all
 )
 select ref, side, business_date, name, is_alias, first_use as key, span
-from uses join texts using (name, kind, text);
+from uses join texts using (scope_no, name, kind, text);
 
 update keys set key = stretch.key
 from (

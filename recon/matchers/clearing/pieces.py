@@ -1,6 +1,6 @@
 """Cut a large reach into pieces that can be decided apart, so that memory stays bounded."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import polars as pl
@@ -14,7 +14,7 @@ ROWS_AT_ONCE = 1_000_000
 
 def cut(calendar: Calendar, whole: Reach) -> Iterator[Reach]:
     touched, lone = whole.touched, whole.lone
-    if touched.height + lone.height <= ROWS_AT_ONCE:
+    if whole.rows <= ROWS_AT_ONCE:
         yield whole
         return
     for links in lone.iter_slices(ROWS_AT_ONCE):
@@ -25,6 +25,23 @@ def cut(calendar: Calendar, whole: Reach) -> Iterator[Reach]:
         for number in range(count):
             if (is_in_piece := piece == number).any():
                 yield Reach(touched.filter(is_in_piece), lone.clear())
+
+
+def joined(pieces: Iterable[Reach]) -> Iterator[Reach]:
+    """Several scopes' small pieces as one, since the SQL costs more to plan than to run on each."""
+    waiting, rows = list[Reach](), 0
+    for piece in pieces:
+        if waiting and rows + piece.rows > ROWS_AT_ONCE:
+            yield _as_one(waiting)
+            waiting, rows = [], 0
+        waiting.append(piece)
+        rows += piece.rows
+    if waiting:
+        yield _as_one(waiting)
+
+
+def _as_one(pieces: list[Reach]) -> Reach:
+    return Reach(pl.concat(piece.touched for piece in pieces), pl.concat(piece.lone for piece in pieces))
 
 
 def _components(calendar: Calendar, touched: pl.DataFrame) -> Rows:

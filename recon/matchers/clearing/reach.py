@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
-from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -55,9 +54,9 @@ class Reach:
     lone: pl.DataFrame
     """The changed days' leftovers that share no key with any other row. They need no passes."""
 
-    @cached_property
-    def dates(self) -> list[date]:
-        return sorted({*self.touched["business_date"].unique(), *self.lone["business_date"].unique()})
+    @property
+    def rows(self) -> int:
+        return self.touched.height + self.lone.height
 
 
 def reach(calendar: Calendar, decided: Decided) -> Reach:

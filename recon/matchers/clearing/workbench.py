@@ -1,10 +1,12 @@
 """A DuckDB connection for one step of clearing, and the files that it reads and writes."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date
+from itertools import chain
 from pathlib import Path
+from typing import Any
 from uuid import uuid4
 
 import polars as pl
@@ -14,54 +16,63 @@ from recon.model.day import Items
 from recon.model.kinds import SIDES
 from recon.store import duck
 
-Written = list[tuple[date, str]]
+Place = tuple[int, date]
+"""A scope's number among those of the round, and one of its days."""
+Files = dict[Place, list[str]]
 
+PLACE = {"scope_no": pl.Int32, "business_date": pl.Date}
 _FILES = pl.Schema(
-    {"business_date": pl.Date, "filename": pl.String, "own_rows": pl.Int64}
+    PLACE
+    | {"filename": pl.String, "own_rows": pl.Int64}
     | dict.fromkeys(("read_at", "looked_up_at"), pl.Datetime("us", "UTC"))
+)
+_DAYS = pl.Schema(
+    PLACE | {"kind": pl.String, "readiness": pl.String, "version": pl.Int32, "is_changed": pl.Boolean}
 )
 
 
 class Workbench:
-    def __init__(self, calendar: Calendar, db: duck.Connection, folder: Path) -> None:
-        self.db, self._calendar, self._folder = db, calendar, folder
+    def __init__(self, calendars: Sequence[Calendar], db: duck.Connection, folder: Path) -> None:
+        self.db, self._calendars, self._folder = db, calendars, folder
+        self._lake = calendars[0].lake
 
     @classmethod
     @contextmanager
-    def open(cls, calendar: Calendar, folder: Path, scratch: Path) -> Iterator["Workbench"]:
+    def open(cls, calendars: Sequence[Calendar], folder: Path, scratch: Path) -> Iterator["Workbench"]:
         with duck.borrow(scratch) as db:
-            bench, scope = cls(calendar, db, folder), calendar.scope
-            duck.bind(
-                db,
-                changed=calendar.changed,
-                lookback_days=scope.lookback_days,
-                grace=scope.longest_grace_days,
-            )
+            bench, scope = cls(calendars, db, folder), calendars[0].scope
+            duck.bind(db, lookback_days=scope.lookback_days, grace=scope.longest_grace_days)
             bench.run("states")
             yield bench
 
     def run(self, step: str) -> duck.Connection:
         return self.db.execute(duck.script(__package__, step))
 
-    def view(self, name: str, table: Table, paths: Iterable[str]) -> None:
-        files = duck.parquet(table, (self._calendar.lake / path for path in paths))
-        self.db.execute(
-            f"create or replace view {name} as select * exclude (filename, file_row_number) from {files}"
-        )
+    def view(self, name: str, table: Table, paths: Iterable[str], more: str = "") -> None:
+        files = duck.parquet(table, (self._lake / path for path in paths))
+        columns = f"* exclude (filename, file_row_number){more}"
+        self.db.execute(f"create or replace view {name} as select {columns} from {files}")
+
+    def view_of_scopes(self, name: str, table: Table, files: Files) -> None:
+        """With each row's `scope_no`, which no file holds."""
+        numbers = [number for (number, _), paths in files.items() for _ in paths]
+        scope_no = f"{numbers}[file_index::integer + 1]" if numbers else "0"
+        self.view(name, table, chain.from_iterable(files.values()), f", {scope_no} as scope_no")
 
     def notes(self, name: str, days: Iterable[date]) -> str:
         """A table of what matching these days alone has noted."""
-        paths = (self._calendar.lake / self._calendar.matchings[day].notes[name] for day in days)
+        [calendar] = self._calendars
+        paths = (self._lake / calendar.matchings[day].notes[name] for day in days)
         return f"(select * exclude (filename, file_row_number) from {duck.parquet(name, paths)})"
 
-    def fetch_entries(self, days: list[date], *, keep: bool) -> None:
+    def fetch_entries(self, places: Sequence[Place], *, keep: bool) -> None:
         """Define `bill_entries` and `local_entries`: the `wanted` rows. `keep` is for reading them twice."""
-        matchings = [self._calendar.matchings[day] for day in days]
+        matchings = [self._calendars[number].matchings[day] for number, day in places]
         for side in SIDES:
-            paths = [self._calendar.lake / matching.entries[side].path for matching in matchings]
+            paths = [self._lake / matching.entries[side].path for matching in matchings]
             files = [
-                (day, str(path), m.unasked(side).rows, m.read_at, m.looked_up_at)
-                for day, path, m in zip(days, paths, matchings, strict=True)
+                (*place, str(path), m.unasked(side).rows, m.read_at, m.looked_up_at)
+                for place, path, m in zip(places, paths, matchings, strict=True)
             ]
             duck.load(self.db, f"{side}_files", pl.DataFrame(files, _FILES, orient="row"))
             self.db.execute(
@@ -70,39 +81,41 @@ class Workbench:
                 )
             )
 
-    def describe_days(self, days: Iterable[date]) -> None:
+    def describe_days(self, places: Iterable[Place]) -> None:
         """Fill `days` with each day's version and, for each kind, the readiness of the days around it."""
-        rows = [
-            (day, kind, readiness, self._calendar.matchings[day].version)
-            for day in days
-            for kind, readiness in self._calendar.readiness(day).items()
-        ]
-        schema = {"business_date": pl.Date, "kind": pl.String, "readiness": pl.String, "version": pl.Int32}
-        duck.load(self.db, "days", pl.DataFrame(rows, schema, orient="row"))
+        rows = []
+        for number, day in places:
+            calendar = self._calendars[number]
+            facts = calendar.matchings[day].version, day in calendar.changed
+            rows += [(number, day, *each, *facts) for each in calendar.readiness(day).items()]
+        duck.load(self.db, "days", pl.DataFrame(rows, _DAYS, orient="row"))
 
-    def write(self, table: Table, rows: str, days: Collection[date]) -> Written:
+    def write(self, table: Table, rows: str, places: Collection[Place]) -> Files:
         """Write rows of these days in the table's stored schema, a file for each day that has any."""
         described = self.db.execute(f"describe no_{table}").fetchall()
         columns = ", ".join(f'"{name}"::{dtype} as "{name}"' for name, dtype, *_ in described)
         folder = self._folder / f"{table}-{uuid4().hex[:12]}"
-        target, split = folder, "partition_by business_date, write_partition_columns"
-        if len(days) == 1:  # Twice as fast, and large days come one at a time.
-            target, split = folder / f"business_date={min(days)}" / "data.parquet", "write_empty_file false"
+        named = {f"day={day}_{number}": (number, day) for number, day in places}
+        if len(places) == 1:  # Twice as fast, and large days come one at a time.
+            target, split = folder / min(named) / "data.parquet", "write_empty_file false"
             target.parent.mkdir(parents=True)
+        else:
+            target, split = folder, "partition_by day"
+            columns += ", concat(business_date, '_', scope_no) as day"
         self.db.execute(f"""
             copy (select {columns} from (from no_{table} union all by name from {rows}))
             to {duck.quote(target)}
             (format parquet, compression lz4, row_group_size 32768, {split})
         """)
-        return [
-            (date.fromisoformat(path.parent.name.partition("=")[2]), self._calendar.lake.relative(path))
-            for path in sorted(folder.glob("*/*.parquet"))
-        ]
+        written: Files = {}
+        for path in sorted(folder.glob("*/*.parquet")):
+            written.setdefault(named[path.parent.name], []).append(self._lake.relative(path))
+        return written
 
 
-def cleared_on(db: duck.Connection, cases: str) -> defaultdict[date, dict[date, Items]]:
+def cleared_on(db: duck.Connection, cases: str) -> defaultdict[Any, dict[date, Items]]:
     """For each day among these cases, its cleared differences by the date that explained them."""
-    found: defaultdict[date, dict[date, Items]] = defaultdict(dict)
+    found: defaultdict[Any, dict[date, Items]] = defaultdict(dict)
     sums = db.execute(f"""
         select business_date, cleared_on, count(*), coalesce(sum(amount), 0)
         from {cases} where state = 'cleared' group by all order by all

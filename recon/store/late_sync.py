@@ -1,0 +1,35 @@
+"""Sync many small days' files in one go, just before the transaction that publishes them."""
+
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+from recon.model.errors import writing_to
+from recon.store.lake import Lake, fsync
+
+# A disk serves the syncs that wait together with one flush.
+_AT_ONCE = 16
+
+
+class _Unsynced(Lake):
+    def __init__(self, lake: Lake) -> None:
+        self.root = lake.root
+        self.paths: set[Path] = set()
+
+    def sync(self, paths: Iterable[Path]) -> None:
+        self.paths.update(list(paths))
+
+
+@contextmanager
+def late_sync(lake: Lake) -> Iterator[Lake]:
+    """A lake whose new files are durable only once the block has ended."""
+    yield (unsynced := _Unsynced(lake))
+    paths, above = set[Path](), unsynced.paths
+    while above := {path for path in above - paths if path != lake.root.parent}:
+        paths |= above
+        above = {path.parent for path in above}
+    listed = list(paths)
+    with writing_to(lake.root), ThreadPoolExecutor(_AT_ONCE) as pool:
+        shares = (listed[start::_AT_ONCE] for start in range(min(_AT_ONCE, len(listed))))
+        list(pool.map(lambda share: list(map(fsync, share)), shares))
