@@ -67,7 +67,7 @@ class Intake:
         )
         names = [part.name for part in reading.parts]
         if feed.platform:
-            written = entries.write_by_sub_account(lake, self.day, names, reading.batches(), self.scratch)
+            written = entries.write_by_sub_account(lake, self.day, names, reading.batches())
         else:
             written = entries.write(lake, self.day, feed.indexed_side, names, reading.batches())
         # An export's time, a zip's dates and the order of a query's rows make no new version.

@@ -10,7 +10,6 @@ import polars as pl
 
 from recon.capture.feed import Among, Feed
 from recon.model.day import Entries, Snapshot
-from recon.model.entry import ENTRY
 from recon.model.kinds import Side
 from recon.store import entries, parquet
 from recon.store.lake import Lake
@@ -25,7 +24,7 @@ class Shares:
 
     def __init__(self, lake: Lake, day: date, feeds: Sequence[Feed]) -> None:
         self._lake, self._day, self._feeds = lake, day, feeds
-        self._held: dict[tuple[Side, str], dict[str, tuple[int, pl.DataFrame]]] = {}
+        self._held: dict[tuple[Side, str], dict[str, pl.DataFrame]] = {}
         self._reading = Lock()
 
     def of(self, feed: Feed, captured: Entries) -> Entries:
@@ -38,13 +37,14 @@ class Shares:
             return captured
         if (rows := self._marked(feed, claim.sub_accounts, captured)) is not None:
             rows = rows if has_every_currency else rows.filter(claim.rows)
-            return entries.write(lake, day, feed.indexed_side, sorted(set(rows["file"].unique())), [rows])
+            names = entries.files_in(rows)
+            return entries.write(lake, day, feed.indexed_side, names, [rows])
         ours = _ours(feed, day)
         batches = parquet.scan(lake, captured.path).filter(ours).collect_batches()
         return entries.write(lake, day, feed.indexed_side, entries.files_of(lake, captured, ours), batches)
 
     def _marked(self, feed: Feed, marks: Among, captured: Entries) -> pl.DataFrame | None:
-        """The rows with these marks in the file's order, if they are few enough to be held."""
+        """The rows with these marks, if they are few enough to be held."""
         if not feed.platform or marks.is_inverted or not marks.values:
             return None
         with self._reading:
@@ -53,21 +53,21 @@ class Shares:
         held = self._held[source]
         if not all(mark in held for mark in marks.values):
             return None
-        stretches = sorted((held[mark] for mark in marks.values), key=lambda stretch: stretch[0])
-        return pl.concat([rows for _, rows in stretches if rows.height] or [stretches[0][1]])
+        own = [held[mark] for mark in marks.values]
+        return pl.concat([rows for rows in own if rows.height] or own[:1])
 
-    def _read(self, side: Side, path: str) -> dict[str, tuple[int, pl.DataFrame]]:
-        """The file is sorted by mark. Gives the start and the rows of each mark's stretch."""
+    def _read(self, side: Side, path: str) -> dict[str, pl.DataFrame]:
+        """The rows of each mark of the smaller sub-merchants."""
         claims = (feed.claim(self._day) for feed in self._feeds if feed.side == side)
         sizes = dict.fromkeys((mark for claim in claims for mark in claim.sub_accounts.values), 0)
         file = parquet.scan(self._lake, path)
         sizes.update(file.filter(_has(sizes)).group_by(_MARK).len().collect().iter_rows())
         smallest = sorted(sizes, key=sizes.__getitem__)
         marks = smallest[: bisect_right(list(accumulate(map(sizes.__getitem__, smallest))), ROWS_TOGETHER)]
-        rows = entries.cast(file.filter(_has(marks)).collect(), {"file": pl.String, **ENTRY})
-        held, start = dict.fromkeys(marks, (0, rows.clear())), 0
+        rows = file.filter(_has(marks)).collect().sort(_MARK, maintain_order=True)
+        held, start = dict.fromkeys(marks, rows.clear()), 0
         for length, mark in rows.select(_MARK.rle()).to_series().struct.unnest().iter_rows():
-            held[mark] = start, rows.slice(start, length)
+            held[mark] = rows.slice(start, length)
             start += length
         return held
 
@@ -103,7 +103,7 @@ def _ours(feed: Feed, day: date) -> pl.Expr:
 
 
 def _has(marks: Collection[str]) -> pl.Expr:
-    """The file is sorted by sub-account, and these forms let Polars skip the others' row groups."""
+    """The file's batches are sorted by sub-account, and this form lets Polars skip the others' row groups."""
     column = pl.col("sub_account")
     is_named = column.is_in(pl.Series(list(marks), dtype=pl.String).implode())
     return is_named | column.is_null() if "" in marks else is_named

@@ -12,6 +12,11 @@ from recon.store import parquet
 from recon.store.entries import Tally
 from recon.store.lake import Lake
 
+_SETTLED = pl.col("settled_amount")
+_IS_SETTLED_OTHERWISE = _SETTLED.is_not_null() & (
+    (pl.col("amount") != _SETTLED) | pl.col("settled_currency").is_not_null()
+)
+
 
 def of_bill(lake: Lake, bill: Entries) -> Flows:
     is_small = bill.rows <= parquet.SMALL_ROWS
@@ -47,13 +52,11 @@ def _flows(totals: Sequence[Total], rows: pl.DataFrame | pl.LazyFrame) -> Flows:
         if total.status == "succeeded":
             parts += [{total.currency: {flows.line_of(total.kind): total.amount}}]
             parts += [{total.currency: {"fees": -total.fee}}]
-    settled = pl.col("settled_amount")
-    is_otherwise = (settled != pl.col("amount")) | pl.col("settled_currency").is_not_null()
-    otherwise = rows.filter(settled.is_not_null() & is_otherwise)
-    if isinstance(otherwise, pl.DataFrame) and otherwise.is_empty():
+    if isinstance(rows, pl.DataFrame) and not rows.select(_IS_SETTLED_OTHERWISE.any()).item():
         return flows.total(*parts)
     sums = (
-        otherwise.lazy()
+        rows.lazy()
+        .filter(_IS_SETTLED_OTHERWISE)
         .filter(status="succeeded")
         .group_by("currency", "settled_currency")
         .agg(pl.col("amount", "settled_amount").cast(pl.Int128).sum())

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from datetime import date, datetime
 from pathlib import Path
 
-from sqlalchemy import ColumnElement, Connection, bindparam, select
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, select
 
 from recon.model.day import Day, Snapshot
 from recon.model.decision import Decision
@@ -12,6 +12,25 @@ from recon.store import schema
 from recon.store.database import open_database
 
 _days = schema.days.c
+_decisions = schema.decisions.c
+
+# These are asked for every scope, and building a statement takes longer than running it.
+_RECORDS = select(_days.record).order_by(_days.scope, _days.business_date)
+_DAYS_BETWEEN = _RECORDS.where(
+    _days.scope.in_(bindparam("scopes")), _days.business_date.between(bindparam("first"), bindparam("last"))
+)
+_CHANGED_DAYS = (
+    select(_days.record, _days.generation, schema.runs.c.started_by)
+    .join(schema.runs)
+    .where(_days.scope == bindparam("scope"), _days.generation > bindparam("since"))
+    .order_by(_days.generation)
+)
+_DECISIONS = select(_decisions.record).where(
+    _decisions.scope == bindparam("scope"),
+    _decisions.last_date >= bindparam("first"),
+    _decisions.first_date <= bindparam("last"),
+    _decisions.is_active,
+)
 _GENERATIONS = select(schema.scopes).where(schema.scopes.c.scope.in_(bindparam("scopes")))
 
 
@@ -26,14 +45,14 @@ class Control:
         self.engine, self.writer = self.backend.engine, self.backend.writer
 
     def day(self, scope: str, business_date: date) -> Day:
-        stored = self._days(_days.scope == scope, _days.business_date == business_date)
-        return stored[0] if stored else Day(scope=scope, business_date=business_date)
+        return self.days_on([scope], business_date)[0]
 
     def days(
         self, scopes: Collection[str] | None = None, first: date = date.min, last: date = date.max
     ) -> list[Day]:
-        named = [] if scopes is None else [_days.scope.in_(scopes)]
-        return self._days(_days.business_date.between(first, last), *named)
+        if scopes is None:
+            return self._days(_days.business_date.between(first, last))
+        return self._read(_DAYS_BETWEEN, scopes=list(scopes), first=first, last=last)
 
     def days_on(self, scopes: Collection[str], business_date: date) -> list[Day]:
         """One for each scope, in their order."""
@@ -81,12 +100,9 @@ class Control:
 
     def decisions(self, scope: str, first: date, last: date) -> list[Decision]:
         """Those that stand, and bear on any of these days."""
-        table = schema.decisions.c
-        query = select(table.record).where(
-            table.scope == scope, table.last_date >= first, table.first_date <= last
-        )
         with self.engine.connect() as connection:
-            return list(map(Decision.model_validate_json, connection.scalars(query.where(table.is_active))))
+            records = connection.scalars(_DECISIONS, {"scope": scope, "first": first, "last": last})
+            return list(map(Decision.model_validate_json, records))
 
     def audit_head(self) -> str | None:
         with self.engine.connect() as connection:
@@ -98,14 +114,9 @@ class Control:
 
     def changed_days(self, scope: str, since_generation: int) -> list[tuple[Day, int, str]]:
         """Each day that changed, with its generation and who or what changed it last."""
-        query = (
-            select(_days.record, _days.generation, schema.runs.c.started_by)
-            .join(schema.runs)
-            .where(_days.scope == scope, _days.generation > since_generation)
-            .order_by(_days.generation)
-        )
         with self.engine.connect() as connection:
-            return [(Day.model_validate_json(row[0]), row[1], row[2]) for row in connection.execute(query)]
+            rows = connection.execute(_CHANGED_DAYS, {"scope": scope, "since": since_generation})
+            return [(Day.model_validate_json(row[0]), row[1], row[2]) for row in rows]
 
     def generations(self) -> dict[str, int]:
         with self.engine.connect() as connection:
@@ -126,6 +137,8 @@ class Control:
         return Snapshot.model_validate_json(record) if record else None
 
     def _days(self, *conditions: ColumnElement[bool]) -> list[Day]:
-        query = select(_days.record).where(*conditions).order_by(_days.scope, _days.business_date)
+        return self._read(_RECORDS.where(*conditions))
+
+    def _read(self, query: Select[tuple[str]], **values: object) -> list[Day]:
         with self.engine.connect() as connection:
-            return [Day.model_validate_json(record) for record in connection.scalars(query)]
+            return [Day.model_validate_json(record) for record in connection.scalars(query, values)]

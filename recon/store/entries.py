@@ -1,10 +1,9 @@
 """Entries in the lake: one Parquet file for each side of a day. A row's number is its position."""
 
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import date
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 from polars.io.plugins import register_io_source
@@ -13,12 +12,14 @@ from recon.model.day import Entries, Total
 from recon.model.entry import ENTRY, MAX_ROWS
 from recon.model.errors import IncompleteError
 from recon.model.kinds import Side
-from recon.store import duck, parquet
+from recon.store import parquet
 from recon.store.key_index import IndexWriter
 from recon.store.lake import Lake
 
 CONTENT = [name for name in ENTRY if name != "line"]
 _GROUPS = ("currency", "kind", "status")
+_TALLIED = [*map(pl.col, _GROUPS), pl.lit(1, pl.UInt32).alias("count"), pl.col("amount"), pl.col("fee")]
+_SUMS = [pl.sum("count"), *(pl.col(name).cast(pl.Int128).sum() for name in ("amount", "fee"))]
 
 
 def write(
@@ -36,24 +37,21 @@ def write(
 
 
 def write_by_sub_account(
-    lake: Lake, day: date, files: Sequence[str], batches: Iterable[pl.DataFrame], scratch: Path
+    lake: Lake, day: date, files: Sequence[str], batches: Iterable[pl.DataFrame]
 ) -> Entries:
-    """A platform's entries, sorted so that each sub-merchant reads only its own stretch of the file."""
-    with lake.attempt("entries", day) as folder, duck.borrow(scratch) as db:
-        draft, path = scratch / "unsorted.parquet", folder / "entries.parquet"
-        tally = _stream(batches, files, draft, lambda _: None)
-        db.execute(f"""
-            copy (
-                select * exclude (filename, file_row_number) from {duck.parquet("entries", [draft])}
-                order by nullif(sub_account, ''), file_row_number
-            ) to {duck.quote(path)} (compression lz4, row_group_size 16384)
-        """)
+    """A platform's entries, each batch sorted, so that a sub-merchant reads few of the file's row groups."""
+    with lake.attempt("entries", day) as folder:
+        path = folder / "entries.parquet"
+        tally = _stream(batches, files, path, lambda _: None, by="sub_account")
         return tally.entries(lake.relative(path))
 
 
 def files_of(lake: Lake, entries: Entries, rows: pl.Expr | bool = True) -> list[str]:
-    names = parquet.scan(lake, entries.path).filter(rows).select(pl.col("file").cast(pl.String).unique())
-    return sorted(names.collect().to_series())
+    return files_in(parquet.scan(lake, entries.path).filter(rows).select(pl.col("file").unique()).collect())
+
+
+def files_in(rows: pl.DataFrame) -> list[str]:
+    return sorted(rows["file"].unique().to_list())
 
 
 def are_alike(lake: Lake, one: Entries, other: Entries) -> bool:
@@ -70,7 +68,7 @@ def discard(lake: Lake, unpublished: Entries) -> None:
     shutil.rmtree((lake / unpublished.path).parent)
 
 
-def cast(rows: pl.DataFrame, schema: Mapping[str, Any]) -> pl.DataFrame:
+def _cast(rows: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
     """Only the columns that need it, since a query costs more than a small batch."""
     columns = ((rows.get_column(name), dtype) for name, dtype in schema.items())
     return pl.DataFrame(
@@ -79,17 +77,21 @@ def cast(rows: pl.DataFrame, schema: Mapping[str, Any]) -> pl.DataFrame:
 
 
 def _stream(
-    batches: Iterable[pl.DataFrame], files: Sequence[str], path: Path, observe: Callable[[pl.DataFrame], None]
+    batches: Iterable[pl.DataFrame],
+    files: Sequence[str],
+    path: Path,
+    observe: Callable[[pl.DataFrame], None],
+    by: str | None = None,
 ) -> "Tally":
     schema = pl.Schema({"file": pl.Enum(files), **ENTRY})
     tally = Tally()
     failures: list[BaseException] = []
 
     def observed(batch: pl.DataFrame) -> pl.DataFrame:
-        typed = cast(batch, schema)
+        typed = _cast(batch, schema)
         tally.add(typed)
         observe(typed)
-        return typed
+        return typed.sort(by, maintain_order=True) if by else typed
 
     rest, first = map(observed, batches), list[pl.DataFrame]()
     for batch in rest:
@@ -108,7 +110,7 @@ def _stream(
         except BaseException as failure:  # Polars would pass on its text alone.
             failures.append(failure)
 
-    parquet.sink(register_io_source(source, schema=schema), path)
+    parquet.sink(register_io_source(source, schema=schema), path, is_sorted=bool(by))
     if failures:
         raise failures[0]
     return tally
@@ -124,13 +126,13 @@ class Tally:
         self._has_order_amounts = False
 
     def add(self, batch: pl.DataFrame) -> None:
-        rows = batch.select(*_GROUPS, count=pl.lit(1, pl.UInt32), amount="amount", fee="fee")
+        rows = batch.select(_TALLIED)
         if batch["fee_currency"].null_count() < batch.height:
             # A fee in another currency is summed under that currency.
             is_foreign = batch["fee_currency"].is_not_null()
             fees = rows.with_columns(pl.col("count", "amount") * 0, currency=batch["fee_currency"])
             rows = pl.concat([rows.with_columns(pl.when(~is_foreign).then("fee")), fees.filter(is_foreign)])
-        sums = rows.group_by(_GROUPS).agg(pl.sum("count"), pl.col("amount", "fee").cast(pl.Int128).sum())
+        sums = rows.group_by(_GROUPS).agg(_SUMS)
         for *group, count, amount, fee in sums.iter_rows():
             before = self._sums.get(tuple(group), (0, 0, 0))
             self._sums[tuple(group)] = (before[0] + count, before[1] + amount, before[2] + fee)

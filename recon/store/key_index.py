@@ -117,14 +117,15 @@ class KeyIndex:
     def __init__(self, lake: Lake, entries: Entries, side: Side) -> None:
         self.keys: tuple[Key, ...] = (*KEYS[side], "alias_id") if entries.has_aliases else KEYS[side]
         self._size = entries.rows
-        self._folder = (lake / entries.path).parent
-        if not all(_path(self._folder, key).exists() for key in self.keys):
-            writer = IndexWriter(self._folder, side)
+        folder = (lake / entries.path).parent
+        self._paths = {key: _path(folder, key) for key in self.keys}
+        if not all(map(Path.exists, self._paths.values())):
+            writer = IndexWriter(folder, side)
             for batch in scan(lake, entries.path).select("kind", "alias_id", *KEYS[side]).collect_batches():
                 writer.add(batch)
             writer.finish(lake.place)
         small = self.keys if self._size <= _SMALL_ROWS else ()
-        self._loaded = {key: np.fromfile(_path(self._folder, key), np.uint64) for key in small}
+        self._loaded = {key: np.frombuffer(self._paths[key].read_bytes(), np.uint64) for key in small}
 
     def meeting(self, key: Key) -> list[Key]:
         return [own for own in self.keys if MEETS[own] == key]
@@ -133,6 +134,8 @@ class KeyIndex:
         return self._file(key)[: self._size]
 
     def hashes_at(self, key: Key, rows: Rows) -> Hashes:
+        if key in self._loaded:
+            return self.hashes(key).take(rows)
         hashes = np.empty(len(rows), np.uint64)
         for stretch in stretches(self._size):
             is_inside = (rows >= stretch.start) & (rows < stretch.stop)
@@ -150,6 +153,8 @@ class KeyIndex:
                 following = ordered[piece.start + 1 : piece.stop + 1]
                 firsts.append(np.flatnonzero(ordered[piece] ^ following <= ROW_MASK) + piece.start)
             positions = np.concatenate(firsts)
+            if not len(positions):
+                continue
             # Among 100 million rows, one in 700 shares its leading bits with a stranger.
             rows = row_numbers(distinct(np.sort(ordered[np.append(positions, positions + 1)])))
             hashes = self.hashes_at(key, rows)
@@ -200,13 +205,13 @@ class KeyIndex:
         for bucket in buckets(self._size):
             ordered, asked = self.ordered(key, bucket), _within(prefixes, bucket)
             counts.append(ordered.searchsorted(asked | ROW_MASK, "right") - ordered.searchsorted(asked))
-        return np.concatenate(counts)
+        return np.concatenate(counts) if counts[1:] else counts[0]
 
     def _file(self, key: Key) -> Hashes:
         if key in self._loaded:
             return self._loaded[key]
         # Mapped anew for each use, so that its pages leave this process's memory afterwards.
-        return np.asarray(np.memmap(_path(self._folder, key), np.uint64, "r"))
+        return np.asarray(np.memmap(self._paths[key], np.uint64, "r"))
 
 
 class _Sieve:
@@ -236,11 +241,15 @@ def _path(folder: Path, key: Key) -> Path:
     return folder / f"{key}.{_TAG}.index"
 
 
-def buckets(size: int) -> list[Bucket]:
+def buckets(size: int) -> tuple[Bucket, ...]:
     """Equal ranges of all hashes but NO_KEY, for an index of so many rows."""
-    count = max(1, -(-size // BUCKET_ROWS))
+    return _buckets(max(1, -(-size // BUCKET_ROWS)))
+
+
+@cache
+def _buckets(count: int) -> tuple[Bucket, ...]:
     edges = [MAX_ROWS, *((number << 64) // count // MAX_ROWS * MAX_ROWS for number in range(1, count + 1))]
-    return [(np.uint64(least), np.uint64(end - 1)) for least, end in pairwise(edges)]
+    return tuple((np.uint64(least), np.uint64(end - 1)) for least, end in pairwise(edges))
 
 
 def stretches(size: int) -> list[slice]:
@@ -283,6 +292,8 @@ def among(values: Hashes, ordered: Hashes) -> Mask:
 
 
 def _within(ordered: Hashes, bucket: Bucket) -> Hashes:
+    if bucket is _buckets(1)[0] and (not len(ordered) or ordered[0] >= bucket[0]):
+        return ordered
     return ordered[ordered.searchsorted(bucket[0]) : ordered.searchsorted(bucket[1], "right")]
 
 

@@ -20,8 +20,10 @@ def scan(lake: Lake, *paths: str) -> pl.LazyFrame:
     return pl.scan_parquet([lake / path for path in paths], glob=False, hive_partitioning=False)
 
 
-def sink(rows: pl.LazyFrame, path: Path) -> None:
-    rows.sink_parquet(path, **_FORMAT)
+def sink(rows: pl.LazyFrame, path: Path, *, is_sorted: bool = False) -> None:
+    """A reader can skip the row groups of a file that is sorted, if only in stretches."""
+    skippable: dict[str, Any] = {"statistics": True, "row_group_size": SMALL_ROWS} if is_sorted else {}
+    rows.sink_parquet(path, **_FORMAT | skippable)
 
 
 def write(rows: pl.DataFrame, path: Path) -> None:
@@ -29,7 +31,7 @@ def write(rows: pl.DataFrame, path: Path) -> None:
     if rows.height > SMALL_ROWS:
         sink(rows.lazy(), path)
         return
-    rows.write_parquet(content := BytesIO(), **_FORMAT)
+    rows.lazy().sink_parquet(content := BytesIO(), engine="in-memory", **_FORMAT)
     path.write_bytes(content.getbuffer())
     _written.keep(path, rows)
 

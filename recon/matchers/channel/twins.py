@@ -10,6 +10,7 @@ All else passes by in buckets and stretches.
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import chain
 from typing import Any
 
@@ -19,7 +20,7 @@ from numpy.typing import NDArray
 
 from recon.model.day import Entries
 from recon.model.errors import ConservationError
-from recon.model.kinds import Side
+from recon.model.kinds import Kind, Side
 from recon.model.scope import Scope
 from recon.store import parquet
 from recon.store.key_index import (
@@ -44,7 +45,7 @@ Test = Callable[[Values, Values], Mask]
 _UNKNOWN = np.iinfo(np.int64).min
 _AMOUNT = pl.col("amount")
 _SUCCEEDED = pl.col("status") == "succeeded"
-_FEE = pl.when(pl.col("fee_currency").is_null()).then("fee")
+_FEE = pl.when(pl.col("fee_currency").is_null()).then("fee").fill_null(_UNKNOWN)
 
 
 class Half:
@@ -56,7 +57,12 @@ class Half:
         self._rows = (parquet.read if entries.rows <= parquet.SMALL_ROWS else parquet.scan)(
             lake, entries.path
         )
-        if (rows := _collected(self._rows.select(pl.len())).item()) != entries.rows:
+        rows = (
+            len(self._rows)
+            if isinstance(self._rows, pl.DataFrame)
+            else self._rows.select(pl.len()).collect().item()
+        )
+        if rows != entries.rows:
             raise ConservationError(f"{entries.path} was captured with {entries.rows} rows, but has {rows}")
 
     def passing(self, values: pl.Expr) -> Iterator[Values]:
@@ -83,12 +89,13 @@ class Half:
         return is_unique
 
     def _read(self, values: pl.Expr) -> Iterator[pl.Series]:
-        for stretch in stretches(self.entries.rows):
-            yield _collected(self._rows[stretch].select(values)).to_series()
-
-
-def _collected(rows: pl.DataFrame | pl.LazyFrame) -> pl.DataFrame:
-    return rows.collect() if isinstance(rows, pl.LazyFrame) else rows
+        if isinstance(self._rows, pl.DataFrame):
+            whole = self._rows["amount"] if values is _AMOUNT else self._rows.select(values).to_series()
+            return (whole[stretch] for stretch in stretches(len(whole)))
+        rows = self._rows
+        return (
+            rows[stretch].select(values).collect().to_series() for stretch in stretches(self.entries.rows)
+        )
 
 
 @dataclass(frozen=True)
@@ -155,8 +162,8 @@ def split(bill: Half, local: Half, scope: Scope) -> Split:
     twins, leftovers, twin_amount = [], [], 0
     for stretch, amounts in zip(stretches(bill.entries.rows), bill.passing(_AMOUNT), strict=True):
         links = _links(pairing, by_order, stretch)
-        twins.append(links.filter(is_twin[stretch]))
-        leftovers.append(links.filter(~is_twin[stretch]))
+        twins.append(links.filter(are_twins := pl.Series(is_twin[stretch])))
+        leftovers.append(links.filter(~are_twins))
         twin_amount += int(amounts.sum(where=is_twin[stretch]))
     leftovers.append(pl.DataFrame({"local_row": pl.Series(~pairing.taken()).arg_true().cast(pl.Int32)}))
     result = Split(pl.concat(twins), twin_amount, pl.concat(leftovers, how="diagonal"))
@@ -179,7 +186,7 @@ def _pair(bill: Half, local: Half, scope: Scope) -> tuple[Pairing, Mask]:
 
     Text counts as equal only where two 64-bit hashes agree.
     """
-    can_pair = bill.column(_SUCCEEDED & ~pl.col("kind").is_in(scope.totalled)) & bill.unique("channel_txn_id")
+    can_pair = bill.column(_can_pair(scope.totalled)) & bill.unique("channel_txn_id")
 
     pairing = _by_id(bill, local, "channel_txn_id", can_pair)
     if bill.entries.has_aliases:
@@ -195,6 +202,11 @@ def _pair(bill: Half, local: Half, scope: Scope) -> tuple[Pairing, Mask]:
     by_order = by_order.where(by_order.agree(hashed("refund_id"), _equal_or_lacking))
     pairing.adopt(by_order)
     return pairing, by_order.paired
+
+
+@cache
+def _can_pair(totalled: tuple[Kind, ...]) -> pl.Expr:
+    return _SUCCEEDED & ~pl.col("kind").is_in(totalled)
 
 
 def _by_id(bill: Half, local: Half, key: Key, can_pair: Mask) -> Pairing:
@@ -245,7 +257,7 @@ def _otherwise_clean(pairing: Pairing, scope: Scope) -> Mask:
     bill, local = pairing.bill, pairing.local
     in_currency = pl.col("currency") == scope.currency
     clean: Mask = bill.column(in_currency) & pairing.partners(local.column(in_currency & _SUCCEEDED))
-    clean &= pairing.agree(_FEE.fill_null(_UNKNOWN), within(0)) & (not scope.is_unclaimed)
+    clean &= pairing.agree(_FEE, within(0)) & (not scope.is_unclaimed)
     if scope.fees:
         clean &= bill.column((pl.col("fee") == pl.col("contract_fee")).fill_null(True))
     if scope.time_tolerance_us is not None:

@@ -15,11 +15,13 @@ from recon.model.kinds import SIDES, Side
 from recon.store.key_index import (
     KEYS,
     NO_KEY,
+    NO_ROW,
     ROW_MASK,
     Hashes,
     Key,
     KeyIndex,
     Mask,
+    Rows,
     in_pieces,
     row_numbers,
     stretches,
@@ -36,14 +38,12 @@ def is_crowded(calendar: Calendar, day: date, links: pl.DataFrame) -> Mask:
 def _is_crowded(calendar: Calendar, day: date, links: pl.DataFrame) -> Mask:
     crowded, has_key = np.zeros(links.height, np.bool_), np.zeros(links.height, np.bool_)
     days = calendar.near([day], calendar.scope.lookback_days) if links.height else []
+    nearby = [calendar.index(other, side) for other in days for side in SIDES]
+    rows = {side: links[ROW_COLUMN[side]].fill_null(NO_ROW).to_numpy() for side in SIDES if days}
     for key in KEYS["local"] if days else ():
-        indexes = [
-            (index, column)
-            for index in (calendar.index(other, side) for other in days for side in SIDES)
-            for column in index.meeting(key)
-        ]
+        indexes = [(index, column) for index in nearby for column in index.meeting(key)]
         held = [
-            _hashes_of(calendar.index(day, side), column, links[ROW_COLUMN[side]])
+            _hashes_of(calendar.index(day, side), column, rows[side])
             for side in SIDES
             for column in calendar.index(day, side).meeting(key)
         ]
@@ -74,9 +74,9 @@ def _is_held_by_more(
     return result
 
 
-def _hashes_of(index: KeyIndex, key: Key, rows: pl.Series) -> Hashes:
-    if rows.null_count() == len(rows):
+def _hashes_of(index: KeyIndex, key: Key, rows: Rows) -> Hashes:
+    if (is_lacking := rows == NO_ROW).all():
         return np.zeros(len(rows), np.uint64)
-    taken = index.hashes_at(key, rows.fill_null(0).to_numpy())
-    taken[rows.is_null().to_numpy()] = NO_KEY
+    taken = index.hashes_at(key, rows.clip(0))
+    taken[is_lacking] = NO_KEY
     return taken

@@ -6,7 +6,7 @@ create table links (
     local_rows integer, local_amount bigint, local_fee bigint
 );
 
-insert into links by name from lone;
+insert into links by name select *, if(local_row is null, null, business_date) as local_date from lone;
 drop table lone;
 
 create view wanted as

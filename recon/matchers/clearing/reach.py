@@ -28,8 +28,8 @@ from recon.store.key_index import (
 Keys = dict[Key, list[Hashes]]
 
 _NO_ROWS: Rows = np.empty(0, np.int32)
-_TOUCHED = pl.Schema(
-    {
+_NONE_TOUCHED = pl.DataFrame(
+    schema={
         "business_date": pl.Date,
         "side": pl.String,
         "row_no": pl.Int32,
@@ -64,7 +64,7 @@ def reach(calendar: Calendar, decided: Decided) -> Reach:
     # Whatever was connected to a day's old version may have lost its partner.
     old_keys = {day: _stored_keys(calendar, "rulings", [day]) for day in calendar.changed}
     found = _spread(calendar, decided, _seeds(calendar, leftovers), old_keys)
-    touched = [pl.DataFrame(schema=_TOUCHED)]
+    touched = [_NONE_TOUCHED]
     for (day, side), rows in found.items():
         links = leftovers[day] if day in leftovers else calendar.leftovers(day)
         is_leftover = np.isin(rows, _rows(links, side))
@@ -84,7 +84,7 @@ def _seeds(calendar: Calendar, leftovers: dict[date, pl.DataFrame]) -> Found:
     open_keys = _sorted([_stored_keys(calendar, table, others) for table in _KEY_COLUMNS])
     seeds: defaultdict[tuple[date, Side], list[Rows]] = defaultdict(list)
     for day, links in leftovers.items():
-        crowded = links.filter(is_crowded(calendar, day, links))
+        crowded = links.filter(mask) if (mask := is_crowded(calendar, day, links)).any() else links.clear()
         for side in SIDES:
             seeds[day, side] += [_rows(crowded, side), _find(calendar, day, side, open_keys)]
         for other, side, rows in _repeats(calendar, day):
@@ -94,11 +94,10 @@ def _seeds(calendar: Calendar, leftovers: dict[date, pl.DataFrame]) -> Found:
 
 def _lone(day: date, links: pl.DataFrame, found: Found) -> pl.DataFrame:
     for side in SIDES:
-        touched = pl.Series(found.get((day, side), _NO_ROWS)).implode()
-        links = links.filter(~pl.col(ROW_COLUMN[side]).is_in(touched).fill_null(False))
-    return links.with_columns(
-        business_date=day, local_date=pl.when(pl.col("local_row").is_not_null()).then(day)
-    )
+        if (day, side) in found:
+            touched = pl.Series(found[day, side]).implode()
+            links = links.filter(~pl.col(ROW_COLUMN[side]).is_in(touched).fill_null(False))
+    return links.with_columns(business_date=day)
 
 
 def _spread(calendar: Calendar, decided: Decided, seeds: Found, asked: dict[date, Keys]) -> Found:
