@@ -53,8 +53,7 @@ class _Comparison:
             with run.fenced(lease) as connection:
                 for day, name, path in markings:
                     run.amend_days(connection, day.scope, [day.business_date], partial(_marked, name, path))
-                for key in behind:
-                    crossings.save(connection, key, reached[key])
+                crossings.save(connection, {key: reached[key] for key in behind})
         return [self._scopes[key] for key in sorted({day.scope for day, *_ in markings})]
 
     def _behind(self, reached: dict[str, Crossing]) -> dict[str, Crossing]:
@@ -69,8 +68,11 @@ class _Comparison:
     def _mismatches(self, changed: list[Day]) -> Iterator[Marking]:
         is_alone = len(self._scopes) == 1
         if any("mismatches" in day.marks if is_alone else mismatches.may_change(day) for day in changed):
-            run, days = self._run, self._run.control.days(self._scopes)
-            yield from _news(days, "mismatches", mismatches.find(run.lake, run.scratch, self._scopes, days))
+            control = self._run.control
+            found, marked = mismatches.find(control, self._run.scratch, self._scopes)
+            # Marking a day changes it, so one whose results do not show its marks is among the changed.
+            places = {*found, *marked, *(_place(day) for day in changed if "mismatches" in day.marks)}
+            yield from _news([control.day(*place) for place in sorted(places)], "mismatches", found)
 
     def _overpaid(self, changed: list[Day], reached: dict[str, Crossing]) -> Iterator[Marking]:
         run, families = self._run, defaultdict(list)

@@ -4,7 +4,7 @@ from sqlalchemy import Connection, select
 
 from recon.model.day import Record
 from recon.store.control import Control
-from recon.store.database import upsert
+from recon.store.database import upsert_all
 from recon.store.schema import cursors
 
 # The desk's cursors are named for their scopes alone, and no scope has a space in its name.
@@ -27,6 +27,9 @@ def read(control: Control) -> dict[str, Crossing]:
         }
 
 
-def save(connection: Connection, scope: str, crossing: Crossing) -> None:
-    position = {"generation": crossing.generation, "settings": crossing.model_dump_json()}
-    upsert(connection, cursors, {"scope": _PREFIX + scope}, **position)
+def save(connection: Connection, reached: dict[str, Crossing]) -> None:
+    rows = [
+        {"scope": _PREFIX + scope, "generation": crossing.generation, "settings": crossing.model_dump_json()}
+        for scope, crossing in reached.items()
+    ]
+    upsert_all(connection, cursors, rows)

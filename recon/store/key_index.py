@@ -153,8 +153,6 @@ class KeyIndex:
                 following = ordered[piece.start + 1 : piece.stop + 1]
                 firsts.append(np.flatnonzero(ordered[piece] ^ following <= ROW_MASK) + piece.start)
             positions = np.concatenate(firsts)
-            if not len(positions):
-                continue
             # Among 100 million rows, one in 700 shares its leading bits with a stranger.
             rows = row_numbers(distinct(np.sort(ordered[np.append(positions, positions + 1)])))
             hashes = self.hashes_at(key, rows)

@@ -29,7 +29,6 @@ def late_sync(lake: Lake) -> Iterator[Lake]:
     while above := {path for path in above - paths if path != lake.root.parent}:
         paths |= above
         above = {path.parent for path in above}
-    listed = list(paths)
-    with writing_to(lake.root), ThreadPoolExecutor(_AT_ONCE) as pool:
-        shares = (listed[start::_AT_ONCE] for start in range(min(_AT_ONCE, len(listed))))
-        list(pool.map(lambda share: list(map(fsync, share)), shares))
+    listed, threads = list(paths), min(_AT_ONCE, len(paths) // _AT_ONCE + 1)
+    with writing_to(lake.root), ThreadPoolExecutor(threads) as pool:
+        list(pool.map(lambda first: list(map(fsync, listed[first::threads])), range(threads)))

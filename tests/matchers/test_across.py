@@ -1,5 +1,6 @@
 import csv
 import random
+import shutil
 from itertools import product
 
 import pytest
@@ -148,6 +149,23 @@ def test_the_desk_finishes_a_run_that_died_after_clearing_and_neither_holds_nor_
             assert (ticket.category, ticket.evidence.other_scope) == ("scope_mismatch", OTHER)
             assert reader.find(Action) == []
             assert not [r for holding in holds.holdings(desk, reader) for r in holding.reasons if r.ticket_id]
+
+
+def test_only_changed_days_are_read_for_mismatches_and_all_when_the_cache_is_gone(mall, monkeypatch):
+    read, view_cases = [], marks.view_cases
+
+    def noting(db, lake, days):
+        days = list(days)
+        read.append({(found.scope, found.business_date.day) for found in days})
+        view_cases(db, lake, days)
+
+    mall.settle(WECHAT, [pay("A"), pay("B")])
+    monkeypatch.setattr(marks, "view_cases", noting)
+    mall.settle(OTHER, [], [pay("A")], on=2)
+    assert read[0] == {(OTHER, 2)}
+    shutil.rmtree(mall.root / "var/cache/one_sided")
+    mall.settle(ALIPAY, [], [pay("B")])
+    assert mall.open() == ["scope_mismatch"] * 2
 
 
 def test_one_scope_or_clean_days_without_order_amounts_read_no_results(mall, monkeypatch):

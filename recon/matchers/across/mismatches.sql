@@ -1,14 +1,4 @@
--- Each scope's one-sided rows, as they would be without marks.
-create table sides as
-select
-    row_number() over () as ref, channel_rows = 1 as is_billed, if(is_billed, channel_amount, local_amount) as moved,
-    scope, lookback_days, business_date, difference_id, kind, order_id, refund_id, channel_txn_id, alias_id,
-    local_id, local_status, local_fee, local_currency, local_file, local_line
-from cases join scopes using (scope)
-where channel_rows + local_rows = 1 and (
-    category in ('missing_local', 'duplicate_payment', 'missing_channel', 'unclaimed', 'scope_mismatch')
-    or outcome = 'billed_elsewhere'
-);
+create table sides as select row_number() over () as ref, * from one_sided join scopes using (scope);
 
 create table by_id as
 select distinct ref, is_billed, scope, lookback_days, business_date, [kind, text] as key, false as needs_no_id
