@@ -59,9 +59,9 @@ def block_of(key: str, start: date, inbox: str) -> str:
     return block.replace('channel = "wechat"', f'channel = "{channel}"\nend = {LAST}') + _ACTIONS
 
 
-def write_small_day(inbox: Path, day: date) -> None:
+def write_small_day(inbox: Path, day: date, rows: int = ROWS_PER_DAY) -> None:
     """With two differences, of sorts that change from day to day."""
-    sales, n = traffic.sales(day, ROWS_PER_DAY, refund_percent=0), pl.col("n")
+    sales, n = traffic.sales(day, rows, refund_percent=0), pl.col("n")
     first, second = ((day.toordinal() + step) % 4 for step in (0, 1))
     is_faulty = n.is_in([first, second])
     status = pl.when(is_faulty & (n == 0)).then(pl.lit("closed")).otherwise("status")
@@ -80,7 +80,7 @@ def copy_days(run: Run, real: list[Day], scopes: int) -> None:
             for path in [path for path in frames if path in record]:
                 record = record.replace(path, copy := f"copies/{number}/{path}")
                 (run.lake / copy).parent.mkdir(parents=True, exist_ok=True)
-                _renamed(frames[path], number).write_parquet(
+                renamed(frames[path], number).write_parquet(
                     run.lake / copy, compression="lz4", statistics=False
                 )
             copies[day.business_date] = Day.model_validate_json(record)
@@ -90,11 +90,11 @@ def copy_days(run: Run, real: list[Day], scopes: int) -> None:
             )
 
 
-def _renamed(rows: pl.DataFrame, number: int) -> pl.DataFrame:
-    renamed = [rows[name] + f"-{number}" for name in _IDS & set(rows.columns)]
+def renamed(rows: pl.DataFrame, number: int) -> pl.DataFrame:
+    others = [rows[name] + f"-{number}" for name in _IDS & set(rows.columns)]
     if "difference_id" in rows.columns:
-        renamed.append((f"{number:04x}" + rows["difference_id"].str.slice(4)).alias("difference_id"))
-    return rows.with_columns(renamed)
+        others.append((f"{number:04x}" + rows["difference_id"].str.slice(4)).alias("difference_id"))
+    return rows.with_columns(others)
 
 
 def _ask_for_approvals(desk: Desk) -> None:

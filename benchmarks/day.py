@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
+from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from datetime import date, timedelta
 from pathlib import Path
@@ -64,9 +65,9 @@ class Bench:
         return out
 
     def run(self, name: str, root: Path, differences: int, *options: str, day: date = DAY) -> None:
-        _check(
+        check(
             name,
-            _found(self.time(name, [*RECON, "run", "--date", day, "--json", *options], root)),
+            found(self.time(name, [*RECON, "run", "--date", day, "--json", *options], root)),
             differences,
         )
 
@@ -89,7 +90,7 @@ class Bench:
                     ]
                 )
         files = [next((root / "inbox" / side).iterdir()) for side in ("wechat", "local")]
-        _check(name, int(self.time(name, [python, BASELINES / script, *files], root)), differences)
+        check(name, int(self.time(name, [python, BASELINES / script, *files], root)), differences)
 
     def dagster(self, root: Path, differences: int) -> None:
         home = root / "var" / "dagster"
@@ -98,17 +99,17 @@ class Bench:
         command = [sys.executable, "-m", "recon_assets.materialize"]
         subprocess.check_call(command, cwd=root, env=os.environ | {"DAGSTER_HOME": str(home)})
         self.time("through Dagster", [*command, DAY], root, DAGSTER_HOME=str(home))
-        _check(
+        check(
             "Dagster",
-            _found(subprocess.check_output([*RECON, "status", "--json"], cwd=root, text=True)),
+            found(subprocess.check_output([*RECON, "status", "--json"], cwd=root, text=True)),
             differences,
         )
 
-    def report(self) -> None:
+    def report(self, units: Sequence[str] = ("recon run", "channel", "DuckDB", "datacompy")) -> None:
         medians = {
             name: statistics.median(seconds for seconds, _ in runs) for name, runs in self.results.items()
         }
-        units = [name for name in ("recon run", "channel", "DuckDB", "datacompy") if name in medians]
+        units = [name for name in units if name in medians]
         print(
             f"| {self.rows:,} rows | seconds | range | peak GB | "
             + " | ".join(f"÷ {name}" for name in units)
@@ -130,14 +131,13 @@ def _prepare(root: Path, day: date, rows: int, shape: str, start: date) -> int:
     return inputs.write_day(root / "inbox", day, rows, shape)
 
 
-def _found(days: str) -> int:
-    [day] = json.loads(days)
-    return day["pending"] + day["confirmed"]
+def found(days: str) -> int:
+    return sum(day["pending"] + day["confirmed"] for day in json.loads(days))
 
 
-def _check(name: str, found: int, planted: int) -> None:
-    if found != planted:
-        sys.exit(f"{name} found {found} differences, but {planted} were planted")
+def check(name: str, counted: int, planted: int) -> None:
+    if counted != planted:
+        sys.exit(f"{name} found {counted} differences, but {planted} were planted")
 
 
 def forget(root: Path) -> Path:
