@@ -72,7 +72,7 @@ def _cohorts(run: Run, work: Work) -> Iterator[Work]:
 
     def kin(scope: Scope) -> object:
         platform = run.workspace.platforms.get(scope.key)
-        return id(platform) if platform and platform.shared and not scope.is_unclaimed else scope.key
+        return id(platform) if platform and platform.shared and not scope.is_unclaimed else object()
 
     for _, group in groupby(work, key=lambda member: kin(member[0])):
         members = list(group)
@@ -90,11 +90,11 @@ def _rounds(cohort: Work) -> Iterator[Work]:
 
 
 def _by_date(cohort: Work) -> list[tuple[date, list[Scope]]]:
-    scopes: dict[date, list[Scope]] = {}
+    scopes: dict[date, dict[str, Scope]] = {}
     for scope, dates in cohort:
-        for on in dict.fromkeys(dates):
-            scopes.setdefault(on, []).append(scope)
-    return sorted(scopes.items())
+        for on in dates:
+            scopes.setdefault(on, {})[scope.key] = scope
+    return [(on, list(scopes[on].values())) for on in sorted(scopes)]
 
 
 def _round(run: Run, cohort: Work, rematch: bool, progress: Progress, advance: Advance) -> None:
