@@ -21,6 +21,7 @@ from recon.desk.desk import Desk
 from recon.pipeline import raw_lines
 from recon.store import parquet
 from recon.store.id_index import IdIndex
+from recon.store.key_index import KeyIndex
 from recon.store.run import Run
 from recon.store.workspace import Workspace
 
@@ -101,6 +102,10 @@ def measure(root: Path, days: int, count: int, only: str) -> None:
         desk, started = Desk(run), time.perf_counter()
         IdIndex(run.control).update()
         raw_lines.prepare(desk)
+        # A real run would have written these, and a ticket's page looks for its order in them.
+        for day in run.control.days(desk.matching([crowded.key_of(0).partition("/")[0]])):
+            for side, entries in day.result.matching.entries.items():
+                KeyIndex(run.lake, entries, side)
         print(f"The server's caches were filled in {time.perf_counter() - started:.0f} s.", file=sys.stderr)
         token = users.add(desk, "benchmark", "controller", "approver", replace=True)
         logins.set_password(desk, "benchmark", "controller", password := logins.new_password())

@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
+from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 from recon.desk import queue, watch
@@ -11,6 +13,7 @@ from recon.desk.desk import Desk
 from recon.model.day import dates
 from recon.model.scope import Scope
 from recon.store import calendar
+from recon.store.journal import Reader
 
 DAYS, FEWEST_DAYS = 31, 7
 # The oldest of each age, in days. The `ageing` view has the same.
@@ -41,9 +44,9 @@ class Board:
     automatic: dict[date, tuple[int, int]] = field(default_factory=dict)
     """Of a day's tickets that are closed, how many nobody had to touch, and how many there are."""
 
-    @property
-    def incomplete(self) -> int:
-        return sum(status == "incomplete" for status, *_ in self.stored.values())
+    @cached_property
+    def incomplete(self) -> set[tuple[str, date]]:
+        return {place for place, cell in self.stored.items() if cell[0] == "incomplete"}
 
     @property
     def late_before(self) -> list[date]:
@@ -80,38 +83,45 @@ class Board:
 
 def of(desk: Desk, keys: Sequence[str], last: date | None) -> Board:
     scopes = {key: desk.scope(key) for key in keys}
-    today = max((scope.date_at(desk.now) for scope in scopes.values()), default=desk.now.date())
-    last = min(last or date.max, today - timedelta(1))
+    latest = yesterday(desk)
+    last = min(last or latest, latest)
     begun = min((scope.start for scope in scopes.values()), default=last)
     first = min(max(last - timedelta(DAYS - 1), begun), last - timedelta(FEWEST_DAYS - 1))
-    board, trouble = Board(scopes, dates(first, last)), Counter[str]()
+    board = Board(scopes, dates(first, last))
     with desk.reading() as reader:
-        board.late = {
-            (scope.key, day) for scope, day in watch.overdue_days(desk, reader) if scope.key in scopes
-        }
+        board.late = {(s.key, day) for s, day in watch.overdue_days(desk, reader) if s.key in scopes}
         for key, day, status, rows, pending, confirmed, cleared, _ in calendar.cells(
-            reader.connection, board.days[0], last
+            reader.connection, keys, first, last
         ):
-            if key in scopes:
-                board.stored[key, day] = status, pending, confirmed
-                board.differences[day] += pending + confirmed + cleared
-                board.rows[day] += rows
-                if status == "incomplete":
-                    trouble[key] += 1
-        confirmed_of = Counter[str]()
-        for aged in calendar.open_by_age(reader.connection, [today - timedelta(age) for age in AGES]):
-            if scope := scopes.get(aged.scope):
-                sums = {name: int(getattr(aged, name)) for name in ("pending", "confirmed", "open_amount")}
-                board.at_risk[scope.currency].update(sums)
-                board.ageing[aged.age] += sums["pending"] + sums["confirmed"]
-                confirmed_of[aged.scope] += sums["confirmed"]
-        is_narrowed = len(scopes) < len(desk.scopes)
-        board.automatic = queue.resolutions(
-            reader, queue.Filter(keys if is_narrowed else (), (), first=board.days[0], last=last)
-        )
-    trouble.update(key for key, _ in board.late)
+            board.stored[key, day] = status, pending, confirmed
+            board.differences[day] += pending + confirmed + cleared
+            board.rows[day] += rows
+        confirmed_of = _add_what_is_open(board, reader, latest + timedelta(1))
+        named = keys if len(scopes) < len(desk.scopes) else ()
+        board.automatic = queue.resolutions(reader, queue.Filter(named, (), first=first, last=last))
+    trouble = Counter(key for key, _ in board.late | board.incomplete)
     board.ranked = sorted(scopes, key=lambda key: (-trouble[key], -confirmed_of[key], key))
     return board
+
+
+def yesterday(desk: Desk) -> date:
+    """In the zone that is furthest ahead."""
+    zones = {scope.timezone: scope for scope in desk.scopes.values()}.values()
+    return max((scope.date_at(desk.now) for scope in zones), default=desk.now.date()) - timedelta(1)
+
+
+def _add_what_is_open(board: Board, reader: Reader, today: date) -> Counter[str]:
+    """Returns each scope's confirmed differences."""
+    confirmed_of, limits = Counter[str](), [today - timedelta(age) for age in AGES]
+    for key, *sums in calendar.open_since(reader.connection, board.scopes, limits):
+        pending, confirmed, amount, *younger = map(int, sums)
+        board.at_risk[board.scopes[key].currency].update(
+            pending=pending, confirmed=confirmed, open_amount=amount
+        )
+        steps = pairwise([0, *younger, pending + confirmed])
+        board.ageing.update({age: later - earlier for age, (earlier, later) in enumerate(steps)})
+        confirmed_of[key] = confirmed
+    return confirmed_of
 
 
 def is_due(scope: Scope, day: date, now: datetime) -> bool:

@@ -20,7 +20,7 @@ from recon.store.schema import releases, tickets
 LONGEST_RELEASE = timedelta(days=31)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Reason:
     cause: str
     scope: str
@@ -62,11 +62,12 @@ def holdings(desk: Desk, reader: Reader, merchants: Collection[str] | None = Non
     released = {key: r.until for r in sorted(standing, key=lambda r: r.until) for key in r.reasons}
     found = {(s.merchant, s.currency): Holding(s.merchant, s.currency, []) for s in scopes.values()}
     for reason in sorted(
-        _reasons(desk, reader, scopes), key=lambda reason: (reason.business_date, reason.key)
+        _reasons(desk, reader, scopes), key=lambda r: (r.business_date, r.scope, r.ticket_id or "")
     ):
         if scope := scopes.get(reason.scope):
+            until = released.get(reason.key) if released else None
             found[scope.merchant, scope.currency].reasons.append(
-                replace(reason, released_until=released.get(reason.key))
+                replace(reason, released_until=until) if until else reason
             )
     return list(found.values())
 

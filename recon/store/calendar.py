@@ -19,24 +19,18 @@ _IS_OPEN = _d.pending + _d.confirmed > 0
 _EVERY_DATE = _d.business_date >= date.min
 
 
-def cells(connection: Connection, first: date, last: date) -> Sequence[Row[Any]]:
+def cells(connection: Connection, scopes: Collection[str], first: date, last: date) -> Sequence[Row[Any]]:
     """Each stored day's scope, date, status and figures."""
     query = select(_d.scope, _d.business_date, _STATUS.label("status"), *(_d[name] for name in FIGURES))
-    return connection.execute(query.where(_d.business_date.between(first, last))).all()
+    return connection.execute(query.where(_d.scope.in_(scopes), _d.business_date.between(first, last))).all()
 
 
-def open_by_age(connection: Connection, limits: Sequence[date]) -> Sequence[Row[Any]]:
-    """Each scope's open differences and their money, by how many of `limits` come after their date."""
-    age = case(*((_d.business_date >= limit, n) for n, limit in enumerate(limits)), else_=len(limits))
-    aged = (
-        select(_d.scope, age.label("age"), _d.pending, _d.confirmed, _d.open_amount)
-        .where(_EVERY_DATE, _IS_OPEN)
-        .subquery()
-    )
-    sums = (func.sum(aged.c[name]).label(name) for name in ("pending", "confirmed", "open_amount"))
-    return connection.execute(
-        select(aged.c.scope, aged.c.age, *sums).group_by(aged.c.scope, aged.c.age)
-    ).all()
+def open_since(connection: Connection, scopes: Collection[str], dates: Sequence[date]) -> Sequence[Row[Any]]:
+    """By scope: its pending and confirmed differences, their money, and how many from each date on."""
+    sums = (func.sum(_d[name]) for name in ("pending", "confirmed", "open_amount"))
+    since = (func.sum(case((_d.business_date >= on, _d.pending + _d.confirmed), else_=0)) for on in dates)
+    query = select(_d.scope, *sums, *since).where(_d.scope.in_(scopes), _IS_OPEN).group_by(_d.scope)
+    return connection.execute(query).all()
 
 
 def large_open_days(control: Control, rows: int) -> list[Day]:

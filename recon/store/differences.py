@@ -61,7 +61,11 @@ def page(
             pl.col("difference_id") > after.get(place, ""),
             pl.col("category").is_in(categories) | (not categories),
         )
-        first = found.bottom_k(limit - len(items), by="difference_id").sort("difference_id").collect()
+        first = (
+            found.bottom_k(limit - len(items), by="difference_id")
+            .sort("difference_id")
+            .collect(engine="in-memory")
+        )
         names = dict(zip(("merchant", "channel", "currency"), day.scope.split("/"), strict=True))
         items += (names | row for row in first.to_dicts())
         if len(items) == limit:

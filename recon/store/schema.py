@@ -86,6 +86,7 @@ days = Table(
     *(Column(name, Number, nullable=False, server_default="0") for name in FIGURES),
     Index("calendar", "business_date", "scope", "status", "is_closed", *FIGURES),
     Index("days_of_run", "run_id"),
+    Index("figures_of_scope", "scope", "business_date", "status", "is_closed", *FIGURES),
     Index("days_by_status", "status", "scope", "business_date"),
     Index("dirty_days", "dirty", "scope"),
     Index("changed_days", "scope", "generation"),
@@ -189,6 +190,7 @@ actions = _entities(
     Column("awaits_proof", Boolean, nullable=False, index=True),
     Column("overdue_at", Instant, index=True),
     Index("actions_by_state", "state", "scope"),
+    Index("actions_in_order", "state", "id", "merchant"),
     # An order's id may be longer than PostgreSQL's B-tree takes.
     Index("actions_on_order", "order_id", postgresql_using="hash"),
 )

@@ -2,7 +2,7 @@
 
 from calendar import monthrange
 from collections.abc import Callable
-from datetime import date, timedelta
+from datetime import date
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Semaphore
@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 from starlette.background import BackgroundTask
 from starlette.responses import FileResponse, Response
 
+from recon.desk import board
 from recon.model.errors import NotFoundError, UsageError
 from recon.reports import files, period, statement, statement_document
 from recon.web.console.visit import Pages, Visit
@@ -31,7 +32,7 @@ class Period(BaseModel):
     """The month that `day` is in."""
 
     def span(self, visit: Visit) -> tuple[date, date]:
-        day = self.day or yesterday(visit)
+        day = self.day or board.yesterday(visit.desk)
         if not self.whole_month:
             return day, day
         return day.replace(day=1), day.replace(day=monthrange(day.year, day.month)[1])
@@ -53,16 +54,9 @@ class _Wanted(Period):
         return self.first, self.last
 
 
-def yesterday(visit: Visit) -> date:
-    desk = visit.desk
-    return max(
-        (scope.date_at(desk.now) for scope in desk.scopes.values()), default=desk.now.date()
-    ) - timedelta(1)
-
-
 @pages.get("/reports")
 def reports_page(visit: Visit) -> Response:
-    return visit.render("reports", day=yesterday(visit), merchants=statement.merchants(visit.desk))
+    return visit.render("reports", day=board.yesterday(visit.desk), merchants=statement.merchants(visit.desk))
 
 
 @pages.get("/reports/period")

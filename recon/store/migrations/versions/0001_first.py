@@ -89,6 +89,11 @@ def _create_days() -> None:
         ),
         sa.Index("changed_days", "scope", "generation"),
         sa.Index("days_of_run", "run_id"),
+        sa.Index(
+            "figures_of_scope",
+            *("scope", "business_date", "status", "is_closed"),
+            *("rows", "pending", "confirmed", "cleared", "open_amount"),
+        ),
         sa.Index("days_by_status", "status", "scope", "business_date"),
         sa.Index("dirty_days", "dirty", "scope"),
     )
@@ -181,6 +186,7 @@ def _create_entities() -> None:
         sa.Column("awaits_proof", sa.Boolean, nullable=False, index=True),
         sa.Column("overdue_at", Instant, index=True),
         sa.Index("actions_by_state", "state", "scope"),
+        sa.Index("actions_in_order", "state", "id", "merchant"),
         sa.Index("actions_on_order", "order_id", postgresql_using="hash"),
     )
     _entities(
