@@ -1,12 +1,13 @@
 .DEFAULT_GOAL := help
-.PHONY: help setup demo test test-install lint format bench bench-formats bench-matchers bench-desk bench-events bench-console bench-huge bench-dagster
+.PHONY: help setup demo test test-install lint format bench bench-formats bench-matchers bench-desk bench-events
+.PHONY: bench-console bench-huge bench-dagster bench-analyst bench-backfill bench-platform
 
 PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 
 help: ## List these commands
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-15s %s\n", $$1, $$2 }' Makefile
 
 setup: .venv/.synced ## Install the locked dependencies into .venv
 
@@ -52,6 +53,15 @@ bench-huge: setup ## Time a day of 100 million rows beside one of 10 million (57
 
 bench-dagster: setup ## Time a sensor tick, and a backfill from the UI beside the CLI
 	$(BIN)/python -m benchmarks.orchestration $(ARGS)
+
+bench-analyst: setup ## Time an analyst's queries with 10,000 days stored
+	$(BIN)/python -m benchmarks.analyst $(ARGS)
+
+bench-backfill: setup ## Time a backfill of small days, with 10 and with 10,000 stored
+	$(BIN)/python -m benchmarks.backfill $(ARGS)
+
+bench-platform: setup ## Time 1,000 sub-merchants on one bill beside one scope
+	$(BIN)/python -m benchmarks.platform_day $(ARGS)
 
 $(UV):
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Recon needs Python 3.11 or later: make PYTHON=python3.11")'

@@ -74,7 +74,7 @@ def test_the_manuals_ticket_states_are_the_transition_table():
 def test_every_link_leads_to_a_page_and_its_heading():
     for path in [DOCS.parent / "README.md", *DOCS.rglob("*.md")]:
         for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", path.read_text("utf-8")):
-            text = (path.parent / target if target else path).read_text("utf-8")
+            text = (path.parent / target if target else path).read_text("utf-8", "replace")
             headings = (re.sub(r"[^\w -]", "", line).lower() for line in re.findall(r"(?m)^#+ (.*)", text))
             assert not anchor or anchor in (heading.replace(" ", "-") for heading in headings), (path, anchor)
 
