@@ -37,8 +37,7 @@ class Shares:
             return captured
         if (rows := self._marked(feed, claim.sub_accounts, captured)) is not None:
             rows = rows if has_every_currency else rows.filter(claim.rows)
-            names = entries.files_in(rows)
-            return entries.write(lake, day, feed.indexed_side, names, [rows])
+            return entries.write_again(lake, day, feed.indexed_side, rows)
         ours = _ours(feed, day)
         batches = parquet.scan(lake, captured.path).filter(ours).collect_batches()
         return entries.write(lake, day, feed.indexed_side, entries.files_of(lake, captured, ours), batches)

@@ -75,7 +75,8 @@ def _cohorts(run: Run, work: Work) -> Iterator[Work]:
         return id(platform) if platform and platform.shared and not scope.is_unclaimed else object()
 
     for _, group in groupby(work, key=lambda member: kin(member[0])):
-        members = list(group)
+        # In the order of a shared file's row groups, so that each cohort reads few of them.
+        members = sorted(group, key=lambda member: member[0].sub_account or "")
         days = min(stages.DAYS_PER_ROUND, max(1, *(len(dates) for _, dates in members)))
         size = min(SCOPES_PER_COHORT, stages.SCOPE_DAYS_PER_ROUND // days)
         yield from (members[start : start + size] for start in range(0, len(members), size))

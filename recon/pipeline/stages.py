@@ -43,9 +43,6 @@ _LOST = "outside the merchant's dates"
 _CAPTURING = "its pages are being read; if that run has stopped, the next goes on from its last page"
 
 _Dates = Mapping[str, Collection[date] | None]
-# A source, and the archived files that it would fall back on. Scopes that ask the same get one answer.
-_Question = tuple[Side, str, object]
-_Shared = dict[_Question, Snapshot]
 
 
 class _Held(NamedTuple):
@@ -76,37 +73,43 @@ def clear(run: Run, scope: Scope, looked_up: Collection[date] | None = None) -> 
 def capture_all(run: Run, scopes: Sequence[Scope], business_date: date, progress: Progress) -> list[Day]:
     """Snapshot the day's sources and put them through the gate."""
     with _holding(run, scopes, business_date) as held:
-        shared: _Shared = {}
-        with ThreadPoolExecutor() as pool:
-            seen = [_snapshots(run, each, shared, pool, progress) for each in held]
+        seen = _snapshots(run, held, progress)
         while True:
             with suppress(_SignedMeanwhileError):
                 return _publish(run, held, list(map(partial(_judge, run), held, seen)))
             held = [each._replace(day=run.control.day(each.day.scope, business_date)) for each in held]
 
 
-def _snapshots(
-    run: Run, held: _Held, shared: _Shared, pool: ThreadPoolExecutor, progress: Progress
-) -> dict[Side, Snapshot]:
-    lease, feeds, day = held
+def _snapshots(run: Run, held: list[_Held], progress: Progress) -> list[dict[Side, Snapshot]]:
+    def question(day: Day, feed: Feed) -> object:
+        """A source, and the archived files that it would fall back on. Equal ones are asked once."""
+        previous = day.snapshots.get(feed.side)
+        return feed.side, feed.key, previous and (previous.files, previous.manifests)
+
+    asking = {question(each.day, feed): (each, feed) for each in held for feed in each.feeds}
+    answers: dict[object, Snapshot] = {}
+    with ThreadPoolExecutor(max(THREADS, len(held[0].feeds))) as pool:
+        # Shared sources come first, since opening many others would close their connections.
+        for is_shared in (True, False):
+            due = {key: asked for key, asked in asking.items() if bool(asked[1].platform) == is_shared}
+            taken = pool.map(lambda asked: _snapshot(run, asked[0], asked[1], progress), due.values())
+            answers.update(zip(due, taken, strict=True))
+    return [
+        share.with_own_totals(
+            run.lake, feeds, day.business_date, {f.side: answers[question(day, f)] for f in feeds}
+        )
+        for _, feeds, day in held
+    ]
+
+
+def _snapshot(run: Run, held: _Held, feed: Feed, progress: Progress) -> Snapshot:
+    lease, _, day = held
 
     def on_paging() -> None:
         if not day.is_complete and not day.is_closed:
             run.change_day(lease, day, lambda now: now.but(status="capturing", reason=_CAPTURING))
 
-    def question(feed: Feed) -> _Question:
-        previous = day.snapshots.get(feed.side)
-        return feed.side, feed.key, previous and (previous.files, previous.manifests)
-
-    def capture_side(feed: Feed) -> Snapshot:
-        return Capture(run, feed, day.business_date, progress, on_paging).snapshot(
-            day.snapshots.get(feed.side)
-        )
-
-    unasked = [feed for feed in feeds if question(feed) not in shared]
-    shared.update(zip(map(question, unasked), pool.map(capture_side, unasked), strict=True))
-    snapshots = {feed.side: shared[question(feed)] for feed in feeds}
-    return share.with_own_totals(run.lake, feeds, day.business_date, snapshots)
+    return Capture(run, feed, day.business_date, progress, on_paging).snapshot(day.snapshots.get(feed.side))
 
 
 class _SignedMeanwhileError(Exception):

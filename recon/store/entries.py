@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import date
+from itertools import islice
 from pathlib import Path
 
 import polars as pl
@@ -26,31 +27,32 @@ def write(
     lake: Lake, day: date, side: Side | None, files: Sequence[str], batches: Iterable[pl.DataFrame]
 ) -> Entries:
     """Stream batches of entries, each with its `file`, into the lake. With a side, they are indexed."""
-    with lake.attempt("entries", day) as folder:
-        path = folder / "entries.parquet"
-        if not side:
-            return _stream(batches, files, path, lambda _: None).entries(lake.relative(path))
-        index = IndexWriter(folder, side)
-        tally = _stream(batches, files, path, index.add)
-        index.finish(Path.replace)  # Nobody knows the folder yet, and it is synced as a whole.
-        return tally.entries(lake.relative(path)).but(has_aliases=index.has_aliases)
+    schema = _schema(files)
+    return _write(lake, day, side, schema, (_cast(batch, schema) for batch in batches))
+
+
+def write_again(lake: Lake, day: date, side: Side | None, rows: pl.DataFrame) -> Entries:
+    """Some rows of stored entries, as entries of their own."""
+    schema = _schema(_files_in(rows))
+    return _write(lake, day, side, schema, iter([rows.with_columns(rows["file"].cast(schema["file"]))]))
 
 
 def write_by_sub_account(
     lake: Lake, day: date, files: Sequence[str], batches: Iterable[pl.DataFrame]
 ) -> Entries:
     """A platform's entries, each batch sorted, so that a sub-merchant reads few of the file's row groups."""
+    schema = _schema(files)
     with lake.attempt("entries", day) as folder:
         path = folder / "entries.parquet"
-        tally = _stream(batches, files, path, lambda _: None, by="sub_account")
-        return tally.entries(lake.relative(path))
+        ordered = (_cast(batch, schema).sort("sub_account", maintain_order=True) for batch in batches)
+        return _stream(ordered, schema, path, is_sorted=True).entries(lake.relative(path))
 
 
 def files_of(lake: Lake, entries: Entries, rows: pl.Expr | bool = True) -> list[str]:
-    return files_in(parquet.scan(lake, entries.path).filter(rows).select(pl.col("file").unique()).collect())
+    return _files_in(parquet.scan(lake, entries.path).filter(rows).select(pl.col("file").unique()).collect())
 
 
-def files_in(rows: pl.DataFrame) -> list[str]:
+def _files_in(rows: pl.DataFrame) -> list[str]:
     return sorted(rows["file"].unique().to_list())
 
 
@@ -68,37 +70,48 @@ def discard(lake: Lake, unpublished: Entries) -> None:
     shutil.rmtree((lake / unpublished.path).parent)
 
 
+def _schema(files: Sequence[str]) -> pl.Schema:
+    return pl.Schema({"file": pl.Enum(files), **ENTRY})
+
+
 def _cast(rows: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
-    """Only the columns that need it, since a query costs more than a small batch."""
-    columns = ((rows.get_column(name), dtype) for name, dtype in schema.items())
-    return pl.DataFrame(
-        [column if column.dtype == dtype else column.cast(dtype) for column, dtype in columns]
-    )
+    return rows.select(pl.col(name).cast(dtype) for name, dtype in schema.items())
+
+
+def _write(
+    lake: Lake, day: date, side: Side | None, schema: pl.Schema, batches: Iterator[pl.DataFrame]
+) -> Entries:
+    with lake.attempt("entries", day) as folder:
+        path = folder / "entries.parquet"
+        if not side:
+            return _stream(batches, schema, path).entries(lake.relative(path))
+        index = IndexWriter(folder, side)
+        tally = _stream(batches, schema, path, index.add)
+        index.finish(Path.replace)  # Nobody knows the folder yet, and it is synced as a whole.
+        return tally.entries(lake.relative(path)).but(has_aliases=index.has_aliases)
 
 
 def _stream(
-    batches: Iterable[pl.DataFrame],
-    files: Sequence[str],
+    batches: Iterator[pl.DataFrame],
+    schema: pl.Schema,
     path: Path,
-    observe: Callable[[pl.DataFrame], None],
-    by: str | None = None,
+    observe: Callable[[pl.DataFrame], None] = lambda _: None,
+    *,
+    is_sorted: bool = False,
 ) -> "Tally":
-    schema = pl.Schema({"file": pl.Enum(files), **ENTRY})
     tally = Tally()
     failures: list[BaseException] = []
 
     def observed(batch: pl.DataFrame) -> pl.DataFrame:
-        typed = _cast(batch, schema)
-        tally.add(typed)
-        observe(typed)
-        return typed.sort(by, maintain_order=True) if by else typed
+        tally.add(batch)
+        observe(batch)
+        return batch
 
+    # Starting a stream would be most of a small file's cost. No name may keep a batch of a large one.
     rest, first = map(observed, batches), list[pl.DataFrame]()
-    for batch in rest:
-        first.append(batch)
-        if tally.rows > parquet.SMALL_ROWS:
-            break
-    else:
+    while tally.rows <= parquet.SMALL_ROWS and (more := list(islice(rest, 1))):
+        first.append(more.pop())
+    if tally.rows <= parquet.SMALL_ROWS:
         parquet.write(pl.concat(first) if first else schema.to_frame(), path)
         return tally
 
@@ -110,7 +123,7 @@ def _stream(
         except BaseException as failure:  # Polars would pass on its text alone.
             failures.append(failure)
 
-    parquet.sink(register_io_source(source, schema=schema), path, is_sorted=bool(by))
+    parquet.sink(register_io_source(source, schema=schema), path, is_sorted=is_sorted)
     if failures:
         raise failures[0]
     return tally
