@@ -39,7 +39,7 @@ def abandoned(desk: Desk, db: Connection, since: datetime) -> Iterator[tuple[str
     untended = select(days.c.scope, days.c.business_date).join(runs).where(runs.c.heartbeat_at < since)
     between_stages = days.c.status.in_(("capturing", "ready")), days.c.dirty
     found = db.execute(union(*map(untended.where, between_stages)))
-    return ((key, day) for key, day in sorted(found) if key in desk.scopes)
+    return ((key, day) for key, day in sorted(found) if _can_be_run(desk, key, day))
 
 
 def at_work(db: Connection, started_before: datetime, alive_since: datetime) -> Sequence[Row[Any]]:
@@ -53,7 +53,8 @@ def open_checkpoints(desk: Desk, db: Connection) -> Iterator[tuple[str, date, da
     unfinished = defaultdict(set)
     query = select(days.c.scope, days.c.business_date)
     for key, day in db.execute(query.where(days.c.status.in_(("capturing", "waiting", "incomplete")))):
-        unfinished[key].add(day)
+        if _can_be_run(desk, key, day):
+            unfinished[key].add(day)
     latest: dict[tuple[str, date], datetime | None] = {}
     for key, scope in desk.scopes.items():
         apis = (side for side in scope.sides if isinstance(scope.source(side), HttpSource))
@@ -64,6 +65,11 @@ def open_checkpoints(desk: Desk, db: Connection) -> Iterator[tuple[str, date, da
                     latest[source, day] = _halted_at(db, source, day)
             if times := [at for source in sources if (at := latest[source, day])]:
                 yield key, day, min(times)
+
+
+def _can_be_run(desk: Desk, key: str, day: date) -> bool:
+    """No run takes up a day that its scope's `start` or `end` has since left out."""
+    return key in desk.scopes and desk.scopes[key].has(day)
 
 
 def _halted_at(db: Connection, source: str, day: date) -> datetime | None:

@@ -58,6 +58,9 @@ def test_a_day_that_its_run_left_between_stages_is_stuck(office, done):
             stage(run, run.workspace.scopes[SCOPE], day(1))
     assert "stuck_stage" not in problems(office, minutes=29)
     assert f"{SCOPE} {day(1)}" in problems(office, minutes=2)["stuck_stage"]
+    office.configure(start=day(2))
+    assert "stuck_stage" not in problems(office)
+    office.configure(start=day(1))
     office.shop.run(1)
     assert "stuck_stage" not in problems(office)
 
@@ -78,12 +81,16 @@ def test_a_reading_whose_next_page_does_not_come_is_stuck(office, serve):
     api = serve(FakeStripe(page_rows=1))
     for order in "ABC":
         api.charge(order, 1000, noon(1), "cny")
-    office.configure(bill_source=api.source() | {"requests_per_second": 1e6}, account="")
+    settings = {"bill_source": api.source() | {"requests_per_second": 1e6}, "account": ""}
+    office.configure(**settings)
     office.shop.write("local", [])
     api.misbehave(500, at=2, times=4)
     assert office.shop.statuses(1, clock=office.clock) == ["waiting"]
     assert "stuck_checkpoint" not in problems(office, minutes=29)
     assert f"{SCOPE} {day(1)}" in problems(office, minutes=2)["stuck_checkpoint"]
+    office.configure(**settings, start=day(2))
+    assert "stuck_checkpoint" not in problems(office)
+    office.configure(**settings)
     assert office.shop.statuses(1, clock=office.clock) == ["matched"]
     assert "stuck_checkpoint" not in problems(office, hours=1)
 

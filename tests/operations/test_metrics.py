@@ -13,6 +13,7 @@ from recon.model.oversight import AlertType
 from recon.pipeline import health
 from recon.pipeline.reconcile import reconcile
 from recon.store.run import Run
+from recon.store.runs import DECISION
 from recon.web import metrics
 from tests.channels.fakes import FakeStripe
 from tests.channels.fakes.server import Answer
@@ -58,7 +59,7 @@ def test_the_figures_are_those_of_the_store_and_of_the_users_merchants_alone(off
     }
     own, other = (Desk(office.desk.run, office.clerk.but(merchants=(name,))) for name in ("acme", "other"))
     for desk in office.desk, own:
-        assert {name: scrape(desk)[name] for name in expected} == expected
+        assert expected.items() <= scrape(desk).items()
     waiting = [scrape(desk)["undelivered_messages webhook"] > 0 for desk in (office.desk, own)]
     assert waiting == [True, False]
     assert (b"acme" in metrics.render(other), scrape(other)["check_failing late_bill"]) == (False, 0)
@@ -77,6 +78,12 @@ def test_a_checkpoint_ages_until_its_reading_ends_and_then_the_run_is_timed(offi
     with Run.start(office.shop.workspace, "test", office.clock) as run:
         reconcile(run, [(run.workspace.scopes[SCOPE], [day(1)])])
         office.now += timedelta(seconds=7)
+    # A decision changes the day last, in a run that matches nothing.
+    with (
+        Run.start(office.shop.workspace, f"{DECISION}clerk", office.clock) as run,
+        Desk(run).change() as journal,
+    ):
+        run.mark_dirty(journal.connection, SCOPE, [day(1)])
     assert [scrape(office.desk)[name] for name in ("checkpoint_age_seconds", "run_seconds")] == [0, 7]
 
 
