@@ -17,6 +17,8 @@ pytest_plugins = ["tests.servers"]
 os.environ.pop("RECON_DATABASE_URL", None)
 # Or a command that is called in this process would take over its logging.
 os.environ["RECON_LOG"] = "off"
+# Or each process that a test starts would compile Recon again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
