@@ -21,5 +21,8 @@ run_retries:
 
 run_queue:
   dequeue_interval_seconds: 1
-  # A large day uses every core, and up to 4 GB.
-  max_concurrent_runs: 2
+  # A large day uses every core, and up to 4 GB. The third run is for the desk, or a bill during a backfill.
+  max_concurrent_runs: 3
+  tag_concurrency_limits:
+    - { key: dagster/backfill, limit: 2 }
+    - { key: dagster/sensor_name, limit: 2 }

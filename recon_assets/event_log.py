@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from dagster._core.storage.event_log.sqlite.sqlite_event_log import INDEX_SHARD_NAME, SqliteEventLogStorage
 from dagster._serdes import ConfigurableClassData
-from dagster_postgres import PostgresEventLogStorage
+from dagster_postgres import PostgresEventLogStorage, PostgresRunStorage
 from sqlalchemy import Connection, Engine, NullPool, QueuePool, create_engine
 
 _BUSY_TIMEOUT_SECONDS = 60
@@ -38,6 +38,10 @@ class SqliteLog(SqliteEventLogStorage):
 def _engine(url: str, *, is_pooled: bool) -> Engine:
     pool = QueuePool if is_pooled else NullPool
     return create_engine(url, poolclass=pool, connect_args={"timeout": _BUSY_TIMEOUT_SECONDS})
+
+
+# Opened first. Named from here, it sets up Recon's log before it can fail to connect.
+PostgresRuns = PostgresRunStorage
 
 
 class PostgresLog(PostgresEventLogStorage):

@@ -6,8 +6,8 @@ event_log_storage:
     postgres_url: { env: DAGSTER_DATABASE_URL }
 
 run_storage:
-  module: dagster_postgres
-  class: PostgresRunStorage
+  module: recon_assets.event_log
+  class: PostgresRuns
   config: *database
 
 schedule_storage:

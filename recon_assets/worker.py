@@ -2,6 +2,7 @@
 
 import os
 
+from celery.signals import setup_logging
 from dagster_celery.make_app import make_app
 from dagster_celery.tasks import create_execute_job_task
 
@@ -18,3 +19,5 @@ app.conf.update(
     broker_connection_max_retries=None,
 )
 create_execute_job_task(app)
+# With any receiver, Celery leaves the log as Recon has set it up.
+setup_logging.connect(lambda **_: None, weak=False)

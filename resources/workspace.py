@@ -5,7 +5,6 @@ from contextlib import contextmanager
 
 import dagster as dg
 
-from recon.store import logs
 from recon.store.run import Run
 from recon.store.workspace import Workspace
 from resources.partitions import first_date_of
@@ -23,7 +22,6 @@ class WorkspaceResource(dg.ConfigurableResource):  # type: ignore[type-arg]
 
     def open(self) -> Workspace:
         """Read anew each time, so that an edit of recon.toml needs no restart."""
-        logs.configure()
         return Workspace.open(self.root)
 
     @contextmanager

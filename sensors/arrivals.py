@@ -16,7 +16,8 @@ from sensors.dead_runs import fail_dead_runs
 from sensors.requests import Requests
 from sensors.window import move_window
 
-INTERVAL_SECONDS = 10
+# Dagster looks every five seconds, and would find ten not quite over.
+INTERVAL_SECONDS = 9
 
 
 def arrivals_sensor(

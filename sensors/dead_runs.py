@@ -13,11 +13,11 @@ from resources.workspace import started_by
 
 # For a run that is not at work in the store: it has yet to get there, or has only to say goodbye.
 PATIENCE = timedelta(minutes=10)
-_LAUNCHED = [dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING]
+LAUNCHED = [dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING]
 
 
 def fail_dead_runs(instance: dg.DagsterInstance, control: Control, now: datetime) -> None:
-    for record in instance.get_run_records(dg.RunsFilter(statuses=_LAUNCHED)):
+    for record in instance.get_run_records(dg.RunsFilter(statuses=LAUNCHED)):
         run = record.dagster_run
         origin = run.job_code_origin
         if origin and "recon_assets" not in origin.repository_origin.code_pointer.describe():

@@ -4,8 +4,9 @@ from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 
-_UNFINISHED = [dg.DagsterRunStatus.QUEUED, dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED]
-# A run that was killed stays unfinished for ever, and must not stop the desk.
+from sensors.dead_runs import LAUNCHED
+
+# A cycle that hangs with a beating heart stays unfinished for ever, and must not stop the desk.
 _PATIENCE = timedelta(minutes=10)
 
 
@@ -15,10 +16,11 @@ def desk_schedule(job_name: str) -> dg.ScheduleDefinition:
     )
     def desk(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         """Does what `recon work` does."""
+        queued = dg.RunsFilter(job_name=job_name, statuses=[dg.DagsterRunStatus.QUEUED])
         recent = dg.RunsFilter(
-            job_name=job_name, statuses=_UNFINISHED, created_after=datetime.now(UTC) - _PATIENCE
+            job_name=job_name, statuses=LAUNCHED, updated_after=datetime.now(UTC) - _PATIENCE
         )
-        is_busy = context.instance.get_runs_count(recent)
+        is_busy = any(map(context.instance.get_runs_count, (queued, recent)))
         return dg.SkipReason("The last cycle is still at work.") if is_busy else dg.RunRequest()
 
     return desk

@@ -6,7 +6,6 @@ import signal
 import socket
 import subprocess
 import sys
-import sysconfig
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -15,7 +14,6 @@ from importlib.util import find_spec
 from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING
-from uuid import uuid4
 
 import click
 
@@ -33,6 +31,7 @@ HOST = "127.0.0.1"
 BROKER_VARIABLE, WORKERS_VARIABLE = "RECON_BROKER_URL", "RECON_WORKERS"
 _SCHEMA = "dagster"
 _STOP_SECONDS = 15
+_SERVICE = ["-m", "recon_assets.service"]
 
 
 @click.command()
@@ -67,8 +66,8 @@ def up(*, port: int, serve_port: int, host: str, serve: bool) -> None:
     url = f"http://{ui[0]}:{port}"
     code = ["--workspace", str(files("recon_assets") / "workspace.yaml")]
     commands = {
-        "webserver": ["-m", "dagster_webserver", "--host", host, "--port", str(port), *code],
-        "daemon": [str(Path(sysconfig.get_path("scripts")) / "dagster-daemon"), "run", *code],
+        "webserver": [*_SERVICE, "webserver", "--host", host, "--port", str(port), *code],
+        "daemon": [*_SERVICE, "daemon", "run", *code],
     }
     stop = Event()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -83,7 +82,6 @@ def up(*, port: int, serve_port: int, host: str, serve: bool) -> None:
             arguments = ["-m", "recon", "serve", "--port", str(serve_port), "--dagster-url", url]
             server = stack.enter_context(_service(arguments, home / "serve.log", environment))
             note(f"The console is at http://{HOST}:{serve_port}.")
-        _create_tables(home, environment)
         processes = {
             name: stack.enter_context(_service(command, home / f"{name}.log", environment))
             for name, command in commands.items()
@@ -111,9 +109,8 @@ def worker() -> None:
     if not os.environ.get(BROKER_VARIABLE):
         raise UsageError(f"set {BROKER_VARIABLE} to the Redis that `recon up` sends its runs to")
     home, environment = dagster_home(options.open_workspace())
-    _create_tables(home, environment)
     os.chdir(home)
-    celery = [sys.executable, "-m", "celery", "--app", "recon_assets.worker", "worker"]
+    celery = [sys.executable, *_SERVICE, "worker", "--quiet", "--app", "recon_assets.worker", "worker"]
     alone = ["--without-gossip", "--without-mingle", "--hostname", f"recon-{os.getpid()}@%h"]
     os.execve(sys.executable, celery + alone, environment)
 
@@ -122,6 +119,7 @@ def dagster_home(workspace: "Workspace") -> tuple[Path, dict[str, str]]:
     """Each way to run has a home of its own, whose settings are written once and name no password."""
     from recon.store.control import Control
     from recon.store.database import database_url
+    from recon.store.lake import write_durably
 
     environment, url = dict(os.environ), database_url()
     parts = ["dagster", "postgresql" if url else "sqlite"]
@@ -135,13 +133,9 @@ def dagster_home(workspace: "Workspace") -> tuple[Path, dict[str, str]]:
     home = workspace.var / "dagster" / (parts[-1] if url else "")
     home.mkdir(parents=True, exist_ok=True)
     if not (settings := home / "dagster.yaml").exists():
-        text = "\n".join((files("recon_assets") / f"{part}.yaml").read_text() for part in parts)
-        if broker:
-            text = text.replace(
-                "max_concurrent_runs: 2", f"max_concurrent_runs: {{ env: {WORKERS_VARIABLE} }}"
-            )
-        (draft := home / f"dagster.yaml.{uuid4().hex}").write_text(text)
-        draft.replace(settings)
+        common, *own = ((files("recon_assets") / f"{part}.yaml").read_text() for part in parts)
+        # Workers have a queue of their own.
+        write_durably(settings, "\n".join([common.partition("\nrun_queue:")[0] if broker else common, *own]))
     return home, environment | {"DAGSTER_HOME": str(home), "RECON_WORKSPACE": str(workspace.root)}
 
 
@@ -165,16 +159,6 @@ def _check_broker(url: str, *, has_database: bool) -> None:
         raise UsageError(f"{BROKER_VARIABLE} is set, but Celery is missing; install Recon's extra `celery`")
 
 
-def _create_tables(home: Path, environment: dict[str, str]) -> None:
-    """Dagster's processes each create what they find missing, and fail when two do so together."""
-    from filelock import FileLock
-
-    with FileLock(home / "tables.lock"), (log := home / "tables.log").open("wb") as output:
-        command = [sys.executable, "-m", "dagster", "instance", "info"]
-        if subprocess.call(command, cwd=home, env=environment, stdout=output, stderr=output):
-            raise ReconError(f"Dagster could not open its storage; see {log}")
-
-
 def _reload(url: str) -> bool:
     """The daemon loads the definitions again every minute, but the UI only when it is asked to."""
     import httpx
@@ -196,7 +180,7 @@ def _service(
             cwd=log.parent,
             env=environment,
             stdin=subprocess.DEVNULL,
-            stdout=output,
+            stdout=subprocess.DEVNULL,  # Dagster repeats its log there, with the words that ours leaves out.
             stderr=output,
             start_new_session=True,
         )

@@ -2,7 +2,8 @@
 
 from datetime import date
 from pathlib import Path
-from uuid import uuid4
+
+from recon.store.lake import write_durably
 
 _FILE = "var/dagster/first_date"
 
@@ -16,6 +17,4 @@ def read(root: Path) -> date | None:
 
 def write(root: Path, first: date) -> None:
     (root / _FILE).parent.mkdir(exist_ok=True)
-    draft = root / f"{_FILE}.{uuid4().hex}"
-    draft.write_text(first.isoformat())
-    draft.replace(root / _FILE)
+    write_durably(root / _FILE, first.isoformat())

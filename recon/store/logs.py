@@ -33,7 +33,9 @@ def configure() -> None:
         return
     if name not in LEVELS:
         raise UsageError(f"RECON_LOG must be {', '.join(LEVELS)} or off")
-    handler = logging.StreamHandler(sys.__stderr__)  # Celery turns `sys.stderr` into a logger.
+    handler = logging.StreamHandler(sys.__stderr__)
+    # A library may set a lower level for itself.
+    handler.addFilter(lambda record: _is_ours(record) or record.levelno >= logging.root.level)
     handler.setFormatter(_Lines())
     logging.basicConfig(handlers=[handler], level=max(LEVELS[name], logging.WARNING), force=True)
     _log.setLevel(LEVELS[name])
@@ -71,13 +73,17 @@ class _Lines(logging.Formatter):
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
         }
-        if record.name.partition(".")[0] == _log.name:  # Its words as they stand in the code, unfilled.
+        if _is_ours(record):  # Its words as they stand in the code, unfilled.
             line |= {"event": record.msg, **getattr(record, "fields", {})}
         else:
             line |= {"event": "message", "logger": record.name, "at": _place(record.pathname, record.lineno)}
         if record.exc_info and record.exc_info[1]:
             line["errors"] = list(_chain(record.exc_info[1]))
         return json.dumps(line, default=str)
+
+
+def _is_ours(record: logging.LogRecord) -> bool:
+    return record.name.partition(".")[0] == _log.name
 
 
 def _chain(error: BaseException | None) -> Iterator[dict[str, object]]:

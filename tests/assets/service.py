@@ -89,6 +89,11 @@ def partition_stats(ask):
     return ask(query)["assetNodeOrError"]["partitionStats"]
 
 
+def events_in(*logs):
+    """Fails on a line that is not JSON."""
+    return {json.loads(line)["event"] for log in logs for line in log.read_text().splitlines()}
+
+
 def _is_alive(process):
     with suppress(psutil.NoSuchProcess):
         return process.status() != psutil.STATUS_ZOMBIE

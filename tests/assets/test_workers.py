@@ -11,7 +11,7 @@ from sqlalchemy import select, update
 
 from recon.store.control import Control
 from recon.store.schema import leases, matchings, runs, snapshots
-from tests.assets.service import eventually, matched_partitions, recon_up
+from tests.assets.service import events_in, eventually, matched_partitions, recon_up
 from tests.servers import PASSWORD
 from tests.shop import SCOPE, day, noon, pay
 
@@ -19,7 +19,10 @@ RECON = [sys.executable, "-m", "recon"]
 
 
 def start_worker(stack, shop):
-    worker = subprocess.Popen([*RECON, "worker"], cwd=shop.root, start_new_session=True)
+    log = stack.enter_context((shop.root / "workers.log").open("ab"))
+    worker = subprocess.Popen(
+        [*RECON, "worker"], cwd=shop.root, stdout=log, stderr=log, start_new_session=True
+    )
 
     @stack.callback
     def kill():
@@ -35,6 +38,7 @@ def test_a_killed_workers_day_is_finished_by_the_other_which_wakes_too_late_for_
 ):
     monkeypatch.setenv("RECON_DATABASE_URL", postgres.url.replace("postgresql:", "postgres:"))
     monkeypatch.setenv("RECON_BROKER_URL", f"{redis_server}/0")
+    monkeypatch.setenv("RECON_LOG", "")
     # A reading of the records waits for the lock that the test holds, and so stops in mid-day.
     postgres.sql("create table payments (id text, order_id text, amount numeric, at timestamptz)")
     query = "select * from payments where at >= :start and at < :end"
@@ -76,6 +80,7 @@ def test_a_killed_workers_day_is_finished_by_the_other_which_wakes_too_late_for_
     assert not {run_id for (run_id,) in read(select(matchings.c.run_id))} & set(held.values())
     assert shop.sql("select status, version, matched, confirmed from days") == [("matched", 1, 1, 1)] * 2
     assert shop.open("category, local_id") == [("amount_mismatch", "b1"), ("amount_mismatch", "b2")]
+    assert "stage" in events_in(*shop.root.rglob("*.log"))
     files = [path for path in shop.root.rglob("*") if path.is_file()]
     assert [path for path in files if PASSWORD.encode() in path.read_bytes()] == []
 

@@ -19,7 +19,7 @@ planted = os.environ["PLANTED"]
 logging.basicConfig(level="DEBUG")
 logs.configure()
 for name in ("urllib3.connectionpool", "paramiko.transport", "botocore.auth", "apprise", "uvicorn.error"):
-    logging.getLogger(name).debug(planted)
+    logging.getLogger(name).setLevel("DEBUG") or logging.getLogger(name).info(planted)
     logging.getLogger(name).error(f"{planted} %s", planted, exc_info=ValueError(planted), stack_info=True)
 warnings.warn(planted)
 logging.getLogger("recon.web").error("failed: %s", planted, exc_info=ValueError(planted))
@@ -141,3 +141,16 @@ def test_dagster_keeps_its_events_for_the_ui_and_out_of_the_log(shop):
     lines = logged(*command, cwd=shop.root, DAGSTER_HOME=str(shop.root))
     assert ("capture", "incomplete") in [(line.get("stage"), line.get("status")) for line in lines]
     assert any(b"CELL-SECRET" in path.read_bytes() for path in (shop.root / "history").rglob("*.db*"))
+
+
+def test_a_process_that_dagster_starts_logs_as_recon_does_while_the_database_is_down(tmp_path):
+    (tmp_path / "dagster.yaml").write_bytes((files("recon_assets") / "postgresql.yaml").read_bytes())
+    command = [sys.executable, "-c", "import dagster; dagster.DagsterInstance.get()"]
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        url = f"postgresql://u:SECRET@127.0.0.1:{deaf.getsockname()[1]}/d"
+        variables = {"RECON_LOG": "info", "DAGSTER_HOME": str(tmp_path), "DAGSTER_DATABASE_URL": url}
+        with subprocess.Popen(command, env=os.environ | variables, stderr=subprocess.PIPE) as process:
+            first = process.stderr.readline()
+            process.kill()
+    assert "dagster_postgres" in json.loads(first)["at"]
