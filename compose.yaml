@@ -13,7 +13,7 @@ x-recon: &recon
   environment:
     RECON_DATABASE_URL: postgresql://recon:${POSTGRES_PASSWORD:?set it in .env}@postgres/recon
     RECON_BROKER_URL: redis://:${REDIS_PASSWORD:?set it in .env}@redis:6379/0
-    RECON_WORKERS: ${RECON_WORKERS:-2}
+    RECON_WORKERS: ${RECON_WORKERS:-3}
   volumes:
     - workspace:/workspace
   depends_on:
@@ -59,7 +59,7 @@ services:
     <<: *recon
     command: [worker]
     deploy:
-      replicas: ${RECON_WORKERS:-2}
+      replicas: ${RECON_WORKERS:-3}
 
   # Plain HTTP. Put a proxy with TLS in front of it.
   serve:

@@ -161,11 +161,11 @@ def _check_broker(url: str, *, has_database: bool) -> None:
 
 def _reload(url: str) -> bool:
     """The daemon loads the definitions again every minute, but the UI only when it is asked to."""
-    import httpx
+    import httpx2
 
-    with suppress(httpx.TransportError):
+    with suppress(httpx2.TransportError):
         query = {"query": "mutation { reloadWorkspace { __typename } }"}
-        return httpx.post(f"{url}/graphql", json=query, timeout=60, trust_env=False).is_success
+        return httpx2.post(f"{url}/graphql", json=query, timeout=60, trust_env=False).is_success
     return False
 
 

@@ -29,7 +29,7 @@ SEGMENT_ROWS = 1 << 21
 _BLOCKS_AT_ONCE = 1000
 _MASK = np.uint64((1 << 20) - 1)
 # Library hashes change between versions and processors, and the cache must change with them.
-_TAG = digest(pl.__version__, pl.Series(["a", "a" * 40]).hash(0).to_list())[:12]
+TAG = digest(pl.__version__, pl.Series(["a", "a" * 40]).hash(0).to_list())[:12]
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class _Contents(Record):
 class IdIndex:
     def __init__(self, control: Control) -> None:
         self._control, self._lake = control, Lake(control.var)
-        self._folder = control.var / "cache" / f"ids.{_TAG}"
+        self._folder = control.var / "cache" / f"ids.{TAG}"
 
     def find(self, texts: Collection[str]) -> list[Block]:
         """The blocks that may have one of these ids. Some may be of a day's earlier versions."""

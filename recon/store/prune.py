@@ -81,7 +81,7 @@ class Pruning:
         # No reference to a name of another form would have been found.
         kept |= {name for name in files if not references.DERIVED.fullmatch(f'"{name}"')}
         stale = [
-            path for path in indexes if not path.match(f"*.{key_index._TAG}.index") and self._is_idle(path)
+            path for path in indexes if not path.match(f"*.{key_index.TAG}.index") and self._is_idle(path)
         ]
         self._remove(stale if kept else indexes, self._done.caches)
         self._remove((path for name, path in files.items() if name not in kept), self._done.superseded)
@@ -91,7 +91,7 @@ class Pruning:
 
     def _drop_caches(self) -> None:
         """Indexes of ids by other hashes, and the drafts of processes that were killed."""
-        own = self._var / "cache" / f"ids.{id_index._TAG}"
+        own = self._var / "cache" / f"ids.{id_index.TAG}"
         patterns = "cache/ids.*", "cache/tmp*", "locks/tmp*", "scratch/tmp*"
         for folder in {found for pattern in patterns for found in self._var.glob(pattern)} - {own}:
             with suppress(FileNotFoundError):
