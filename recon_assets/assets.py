@@ -1,14 +1,11 @@
 """raw_capture → completeness → matching → summaries, for one day or a range of them."""
 
-from collections.abc import Collection, Iterator
-from datetime import date
+from collections.abc import Iterator
 
 import dagster as dg
 
-from recon.model.day import Day
-from recon.pipeline import across, stages
+from recon.pipeline.reconcile import Steps, take_through
 from recon.store import views
-from recon.store.run import Run
 from resources import events
 from resources.events import CHECK, COMPLETENESS, MATCHING, RAW_CAPTURE, SUMMARIES
 from resources.partitions import dates_by_scope
@@ -53,38 +50,26 @@ def day_assets(partitions: dg.MultiPartitionsDefinition) -> dg.AssetsDefinition:
     ) -> Iterator[events.Event]:
         selected = {key.to_user_string() for key in context.selected_asset_keys}
         selected |= {key.name for key in context.selected_asset_check_keys}
-        days, neighbours, failures = list[Day](), list[Day](), list[Exception]()
         with workspace.start(context) as run:
-            for key, dates in dates_by_scope(context.partition_keys).items():
-                try:
-                    [scope] = run.workspace.select([key])
-                    neighbours += _take(run, key, list(filter(scope.has, dates)), selected)
-                except Exception as failure:
-                    context.log.error(f"{key}: {failure}")
-                    failures.append(failure)
-                    continue
-                days += (run.control.day(key, on) for on in dates if scope.has(on))
-                yield from events.of_no_days(key, [on for on in dates if not scope.has(on)], selected)
-            neighbours += across.cross(run) if MATCHING in selected else []
+            asked, scopes = dates_by_scope(context.partition_keys), run.workspace.scopes
+            work = [(s, list(filter(s.has, asked[key]))) for key, s in scopes.items() if key in asked]
+            neighbours, failures = take_through(
+                run, work, Steps(RAW_CAPTURE in selected, MATCHING in selected)
+            )
             views.refresh(run.control)
-            days = [run.control.day(day.scope, day.business_date) for day in days]
+            days = []
+            for scope, dates in (each for each in work if each[0].key not in failures):
+                days += (run.control.day(scope.key, on) for on in dates)
+                yield from events.of_no_days(scope.key, sorted({*asked[scope.key]} - {*dates}), selected)
             yield from events.of_days(run.control, days, selected, neighbours)
+            for key, failure in failures.items():
+                context.log.error(f"{key}: {failure}")
             if failures:
-                raise failures[0]
+                raise next(iter(failures.values()))
+            run.workspace.select(list(asked))  # Refuses a scope that recon.toml no longer has.
         # Dagster then shows as failed just the partitions that were not reported.
         refused = [day for day in days if day.status != "matched" and not day.is_partial]
         if refused and selected & {MATCHING, SUMMARIES}:
             raise dg.Failure(events.reasons(refused), allow_retries=False)
 
     return reconcile_days
-
-
-def _take(run: Run, key: str, dates: list[date], selected: Collection[str]) -> list[Day]:
-    """Through the selected stages. Returns the days that clearing changed."""
-    scope = run.workspace.scopes[key]
-    for business_date in dates:
-        if RAW_CAPTURE in selected:
-            stages.capture(run, scope, business_date)
-        if MATCHING in selected:
-            stages.match(run, scope, business_date)
-    return stages.clear(run, scope, stages.look_up(run, scope, dates)) if MATCHING in selected else []

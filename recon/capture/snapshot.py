@@ -14,6 +14,7 @@ from recon.capture.delivery import Arrival, Delivery, Errand, Sighting
 from recon.capture.feed import Feed
 from recon.capture.intake import Intake
 from recon.model.day import RawFile, Snapshot
+from recon.model.decision import UPLOADED
 from recon.model.errors import IncompleteError, NotArrivedError, RefusedError, UnreachableError
 from recon.model.progress import Progress
 from recon.model.source import FileSource
@@ -162,10 +163,15 @@ class Capture:
             or formats.is_serial(source.format)  # Its files hold other days too, and it inherits them itself.
         ):
             return None
-        if not all(folder.would_find(source.path, self.day, raw.name) for raw in previous.files):
+        is_by_hand = previous.files[0].name.startswith(UPLOADED)
+        if not is_by_hand and not all(
+            folder.would_find(source.path, self.day, raw.name) for raw in previous.files
+        ):
             return None
         awaited = (
-            "the archived files have no manifest" if source.manifest and not previous.manifests else None
+            "the archived files have no manifest"
+            if source.manifest and not (previous.manifests or is_by_hand)
+            else None
         )
         files, manifests = previous.files, previous.manifests if source.manifest else ()
 

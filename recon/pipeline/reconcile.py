@@ -5,9 +5,11 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from datetime import date
 from itertools import groupby
+from typing import NamedTuple
 
 from recon.capture.feed import Feed
 from recon.model.day import Day
+from recon.model.errors import writing_to
 from recon.model.progress import Advance, Progress, silent
 from recon.model.scope import Scope
 from recon.pipeline import across, stages
@@ -18,6 +20,13 @@ VIEWS_EVERY_SECONDS = 5
 SCOPES_PER_COHORT = 250
 
 Work = Sequence[tuple[Scope, Sequence[date]]]
+
+
+class Steps(NamedTuple):
+    captures: bool = True
+    matches: bool = True
+    again: bool = False
+    """From stored entries, though nothing has changed, and asking no database."""
 
 
 def reconcile(run: Run, work: Work, *, rematch: bool = False, progress: Progress = silent) -> list[Day]:
@@ -32,14 +41,30 @@ def attempt(
     run: Run, work: Work, *, rematch: bool, progress: Progress
 ) -> tuple[list[Day], dict[str, Exception]]:
     """The days of the scopes that ran, and the errors of the others."""
-    failures, viewed_at = dict[str, Exception](), time.monotonic()
+    steps = Steps(captures=not rematch, again=rematch)
+    _, failures = take_through(run, _with_unfinished(run, work), steps, progress)
+    views.refresh(run.control)
+    done = [(scope, dates) for scope, dates in work if scope.key not in failures]
+    days: dict[tuple[str, date], Day] = {}
+    for cohort in _cohorts(run, done):
+        for on, scopes in _by_date(cohort):
+            days |= {(day.scope, on): day for day in run.control.days_on([s.key for s in scopes], on)}
+    return [days[scope.key, on] for scope, dates in done for on in dates], failures
+
+
+def take_through(
+    run: Run, work: Work, steps: Steps, progress: Progress = silent
+) -> tuple[list[Day], dict[str, Exception]]:
+    """Returns the days that clearing changed, and the errors by scope."""
+    changed, failures, viewed_at = list[Day](), dict[str, Exception](), time.monotonic()
     with progress("days", sum(len(dates) for _, dates in work)) as advance:
-        waiting = deque(_cohorts(run, _with_unfinished(run, work)))
+        waiting = deque(_cohorts(run, work))
         while waiting:
             cohort = waiting.popleft()
             try:
                 for part in _rounds(cohort):
-                    _round(run, part, rematch, progress, advance)
+                    with writing_to(run.workspace.var):
+                        changed += _round(run, part, steps, progress, advance)
                     if time.monotonic() - viewed_at > VIEWS_EVERY_SECONDS:
                         views.refresh(run.control)
                         viewed_at = time.monotonic()
@@ -49,16 +74,11 @@ def attempt(
                 else:
                     failures[cohort[0][0].key] = failure
     try:
-        across.cross(run, look_up=not rematch)
+        with writing_to(run.workspace.var):
+            changed += across.cross(run, look_up=not steps.again) if steps.matches else []
     except Exception as failure:
         failures["across scopes"] = failure
-    views.refresh(run.control)
-    done = [(scope, dates) for scope, dates in work if scope.key not in failures]
-    days: dict[tuple[str, date], Day] = {}
-    for cohort in _cohorts(run, done):
-        for on, scopes in _by_date(cohort):
-            days |= {(day.scope, on): day for day in run.control.days_on([s.key for s in scopes], on)}
-    return [days[scope.key, on] for scope, dates in done for on in dates], failures
+    return changed, failures
 
 
 def _with_unfinished(run: Run, work: Work) -> Work:
@@ -98,21 +118,24 @@ def _by_date(cohort: Work) -> list[tuple[date, list[Scope]]]:
     return [(on, list(scopes[on].values())) for on in sorted(scopes)]
 
 
-def _round(run: Run, cohort: Work, rematch: bool, progress: Progress, advance: Advance) -> None:
+def _round(run: Run, cohort: Work, steps: Steps, progress: Progress, advance: Advance) -> list[Day]:
     first, *others = scopes = [scope for scope, _ in cohort]
     whose = f"{first.key} and {len(others):,} more" if others else first.key
     # A remote source of one's own is read for all days over one connection, and keeps no other day waiting.
     feeds = (Feed(run.workspace, first, side) for side in first.sides)
     is_apart = bool(others) and any(feed.is_polled and not feed.platform for feed in feeds)
-    for scope, dates in cohort if is_apart and not rematch else ():
+    for scope, dates in cohort if is_apart and steps.captures else ():
         for business_date in dates:
             stages.capture(run, scope, business_date, progress)
     for business_date, due in _by_date(cohort):
-        if not rematch and not is_apart:
+        if steps.captures and not is_apart:
             stages.capture_all(run, due, business_date, progress)
-        with progress(f"matching {whose} {business_date}", None):
-            stages.match_all(run, due, business_date, again=rematch)
+        if steps.matches:
+            with progress(f"matching {whose} {business_date}", None):
+                stages.match_all(run, due, business_date, again=steps.again)
         advance(len(due))
+    if not steps.matches:
+        return []
     with progress(f"clearing {whose}", None):
-        looked_up = {s.key: None if rematch else stages.look_up(run, s, dates) for s, dates in cohort}
-        stages.clear_all(run, scopes, looked_up)
+        looked_up = {s.key: None if steps.again else stages.look_up(run, s, dates) for s, dates in cohort}
+        return stages.clear_all(run, scopes, looked_up)

@@ -104,10 +104,6 @@ class Control:
             records = connection.scalars(_DECISIONS, {"scope": scope, "first": first, "last": last})
             return list(map(Decision.model_validate_json, records))
 
-    def audit_head(self) -> str | None:
-        with self.engine.connect() as connection:
-            return connection.scalar(select(schema.audit.c.hash).order_by(schema.audit.c.seq.desc()).limit(1))
-
     def dirty_scopes(self) -> list[str]:
         with self.engine.connect() as connection:
             return list(connection.scalars(select(_days.scope).where(_days.dirty.is_(True)).distinct()))

@@ -60,7 +60,7 @@ def hashed(column: str, seed: int = 0) -> pl.Expr:
 
 
 # Library hashes change between versions and processors, and the cache must change with them.
-_TAG = digest(pl.__version__, KINDS, pl.Series(["a", "a" * 40]).hash(0).to_list())[:12]
+TAG = digest(pl.__version__, KINDS, pl.Series(["a", "a" * 40]).hash(0).to_list())[:12]
 
 
 class IndexWriter:
@@ -236,7 +236,7 @@ class _Sieve:
 
 
 def _path(folder: Path, key: Key) -> Path:
-    return folder / f"{key}.{_TAG}.index"
+    return folder / f"{key}.{TAG}.index"
 
 
 def buckets(size: int) -> tuple[Bucket, ...]:

@@ -5,7 +5,7 @@ from datetime import datetime
 from sqlalchemy import select
 
 from recon.store.control import Control
-from recon.store.run import HEARTBEAT, MISSED_HEARTBEATS
+from recon.store.run import silent_before
 from recon.store.schema import runs
 
 
@@ -14,7 +14,7 @@ def is_lost(control: Control, started_by: str, now: datetime) -> bool:
     query = select(runs.c.id, runs.c.heartbeat_at).filter_by(started_by=started_by, finished_at=None)
     with control.engine.connect() as connection:
         is_gone = any(
-            heard_at < now - HEARTBEAT * MISSED_HEARTBEATS
+            heard_at < silent_before(now)
             or not control.backend.is_alive(connection, control.var / "scratch" / run_id)
             for run_id, heard_at in connection.execute(query).all()
         )

@@ -50,6 +50,11 @@ _RECORDS = select(days.c.scope, days.c.business_date, days.c.record).where(
 )
 
 
+def silent_before(now: datetime) -> datetime:
+    """A run that has not been heard from since then counts as lost."""
+    return now - HEARTBEAT * MISSED_HEARTBEATS
+
+
 def utc_now() -> datetime:
     return datetime.now(UTC)
 
@@ -241,7 +246,7 @@ class Run:
         return taken
 
     def _is_heard(self, connection: Connection, run_id: str) -> bool:
-        silent_since = self.clock() - HEARTBEAT * MISSED_HEARTBEATS
+        silent_since = silent_before(self.clock())
         beating = select(runs.c.id).where(runs.c.id == run_id, runs.c.heartbeat_at > silent_since)
         return self._is_alive(connection, run_id) and bool(connection.scalar(beating))
 

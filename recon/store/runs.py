@@ -9,7 +9,7 @@ from sqlalchemy import Connection, exists, select
 from recon.model.day import Record
 from recon.store import paging
 from recon.store.paging import Page
-from recon.store.run import HEARTBEAT, MISSED_HEARTBEATS
+from recon.store.run import silent_before
 from recon.store.schema import matchings, runs
 
 # A person's decision is made within a run, which reconciles nothing and is not listed.
@@ -44,7 +44,7 @@ def page(
     found = paging.page(connection, query, [runs.c.started_at, runs.c.id], cursor, limit, descending=True)
     items = []
     for row in found.items:
-        is_silent = row.heartbeat_at < now - HEARTBEAT * MISSED_HEARTBEATS
+        is_silent = row.heartbeat_at < silent_before(now)
         items.append(
             Ran(
                 run_id=row.id,

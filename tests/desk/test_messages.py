@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from recon.desk import audit
 from tests.desk.office import CLOSED, PAID, UNPAID
 from tests.shop import pay
 
@@ -97,6 +98,6 @@ def test_tickets_are_listed_by_a_glob_of_scopes(office, run):
 
 
 def test_the_start_of_a_head_is_no_sign_of_tampering(office, run):
-    head = office.desk.control.audit_head()
+    head = audit.verify(office.desk.control).head
     codes = [run("audit", "verify", "--head", given)[0] for given in (head[:8], head[:7], "", "f" * 12)]
     assert codes == [0, 2, 2, 1]

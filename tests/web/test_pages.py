@@ -180,6 +180,9 @@ class TestUpload:
         assert "no longer kept" in text_of(self.accept(browser, preview, source=f"{SCOPE} local"))
         assert "uploaded bill.csv" in text_of(self.accept(browser, preview))
         assert office.shop.statuses(1) == ["matched"]
+        office.shop.file("bill").unlink()
+        office.enable(bill_format="wechat_trade", bill='encoding = "utf-8"')
+        assert office.shop.statuses(1) == ["matched"]
         office.work()
         assert (office.effects, office.action.needs) == ([], 2)
         office.shop.write("bill", [PAID, pay("T2")])
