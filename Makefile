@@ -15,7 +15,7 @@ demo: setup ## Reconcile a made-up week through the asset graph
 	@$(BIN)/recon demo
 
 test: setup ## Run the tests
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 3 --dist worksteal
 
 test-install: setup ## Install the last commit as a wheel and by git URL, and try both
 	PATH="$(CURDIR)/.tools/bin:$$PATH" $(BIN)/pytest -m install
