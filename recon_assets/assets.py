@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import dagster as dg
 
+from recon.model.day import Day
 from recon.pipeline.reconcile import Steps, take_through
 from recon.store import views
 from resources import events
@@ -57,7 +58,7 @@ def day_assets(partitions: dg.MultiPartitionsDefinition) -> dg.AssetsDefinition:
                 run, work, Steps(RAW_CAPTURE in selected, MATCHING in selected)
             )
             views.refresh(run.control)
-            days = []
+            days: list[Day] = []
             for scope, dates in (each for each in work if each[0].key not in failures):
                 days += (run.control.day(scope.key, on) for on in dates)
                 yield from events.of_no_days(scope.key, sorted({*asked[scope.key]} - {*dates}), selected)

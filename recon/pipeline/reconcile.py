@@ -11,7 +11,7 @@ from recon.capture.feed import Feed
 from recon.model.day import Day
 from recon.model.errors import writing_to
 from recon.model.progress import Advance, Progress, silent
-from recon.model.scope import Scope
+from recon.model.scope import Rules, Scope
 from recon.pipeline import across, stages
 from recon.store import views
 from recon.store.run import Run
@@ -88,11 +88,18 @@ def _with_unfinished(run: Run, work: Work) -> Work:
 
 
 def _cohorts(run: Run, work: Work) -> Iterator[Work]:
-    """Sub-merchants that share a source go together. Any other scope goes alone."""
+    """Sub-merchants that share a source go together, and so do neighbours that can be cleared as one."""
 
     def kin(scope: Scope) -> object:
-        platform = run.workspace.platforms.get(scope.key)
-        return id(platform) if platform and platform.shared and not scope.is_unclaimed else object()
+        if scope.is_unclaimed:
+            return object()
+        if _shares_a_source(run, scope):
+            return id(run.workspace.platforms[scope.key])
+        # A cohort that fails is tried again, which must ask no server twice.
+        is_apart = not scope.is_pairing or any(Feed(run.workspace, scope, s).is_polled for s in scope.sides)
+        return (
+            object() if is_apart else scope.model_dump(include={*Rules.model_fields, "currency"} - {"start"})
+        )
 
     for _, group in groupby(work, key=lambda member: kin(member[0])):
         # In the order of a shared file's row groups, so that each cohort reads few of them.
@@ -100,6 +107,11 @@ def _cohorts(run: Run, work: Work) -> Iterator[Work]:
         days = min(stages.DAYS_PER_ROUND, max(1, *(len(dates) for _, dates in members)))
         size = min(SCOPES_PER_COHORT, stages.SCOPE_DAYS_PER_ROUND // days)
         yield from (members[start : start + size] for start in range(0, len(members), size))
+
+
+def _shares_a_source(run: Run, scope: Scope) -> bool:
+    platform = run.workspace.platforms.get(scope.key)
+    return bool(platform and platform.shared)
 
 
 def _rounds(cohort: Work) -> Iterator[Work]:
@@ -119,11 +131,22 @@ def _by_date(cohort: Work) -> list[tuple[date, list[Scope]]]:
 
 
 def _round(run: Run, cohort: Work, steps: Steps, progress: Progress, advance: Advance) -> list[Day]:
-    first, *others = scopes = [scope for scope, _ in cohort]
-    whose = f"{first.key} and {len(others):,} more" if others else first.key
+    scopes = [scope for scope, _ in cohort]
+    # Days that share no source may each be large, so they take turns.
+    for together in [cohort] if _shares_a_source(run, scopes[0]) else [[member] for member in cohort]:
+        _capture_and_match(run, together, steps, progress, advance)
+    if not steps.matches:
+        return []
+    with progress(f"clearing {_name(cohort)}", None):
+        looked_up = {s.key: None if steps.again else stages.look_up(run, s, dates) for s, dates in cohort}
+        return stages.clear_all(run, scopes, looked_up)
+
+
+def _capture_and_match(run: Run, cohort: Work, steps: Steps, progress: Progress, advance: Advance) -> None:
+    first = cohort[0][0]
     # A remote source of one's own is read for all days over one connection, and keeps no other day waiting.
     feeds = (Feed(run.workspace, first, side) for side in first.sides)
-    is_apart = bool(others) and any(feed.is_polled and not feed.platform for feed in feeds)
+    is_apart = bool(cohort[1:]) and any(feed.is_polled and not feed.platform for feed in feeds)
     for scope, dates in cohort if is_apart and steps.captures else ():
         for business_date in dates:
             stages.capture(run, scope, business_date, progress)
@@ -131,11 +154,10 @@ def _round(run: Run, cohort: Work, steps: Steps, progress: Progress, advance: Ad
         if steps.captures and not is_apart:
             stages.capture_all(run, due, business_date, progress)
         if steps.matches:
-            with progress(f"matching {whose} {business_date}", None):
+            with progress(f"matching {_name(cohort)} {business_date}", None):
                 stages.match_all(run, due, business_date, again=steps.again)
         advance(len(due))
-    if not steps.matches:
-        return []
-    with progress(f"clearing {whose}", None):
-        looked_up = {s.key: None if steps.again else stages.look_up(run, s, dates) for s, dates in cohort}
-        return stages.clear_all(run, scopes, looked_up)
+
+
+def _name(cohort: Work) -> str:
+    return cohort[0][0].key + f" and {len(cohort) - 1:,} more" * bool(cohort[1:])

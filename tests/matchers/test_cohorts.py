@@ -116,3 +116,24 @@ def test_the_rows_of_a_merchant_that_is_deleted_from_the_list_never_count_twice(
     assert holders() == ["north"]
     enlist(shop, (*NAMES, *heir), north=f", start = {day(9)}", novel=f", end = {day(8)}").run()
     assert holders() == list(heir or ["_unclaimed"])
+
+
+def test_scopes_with_their_own_files_and_the_same_rules_are_cleared_as_one_by_their_own_dates(
+    shop, monkeypatch
+):
+    clear, rounds, block = Round.clear, [], shop.configure(rules="amount_tolerance = 0").text
+    monkeypatch.setattr(Round, "clear", lambda self: rounds.append(len(self._calendars)) or clear(self))
+    late = block.replace("acme", "late").replace(f"start = {day(1)}", f"start = {day(2)}")
+    lenient = block.replace("acme", "lenient").replace("tolerance = 0", "tolerance = 1")
+    (shop.root / "recon.toml").write_text(block + late + lenient)
+    shop.deliver(2, [pay("A"), pay("B")], [pay("A", amount="9.50")])
+    shop.deliver(3, [], [])
+    shop.run(2, 3)
+    assert rounds == [2, 1]
+    assert shop.open("merchant, category, state") == [
+        ("acme", "amount_mismatch", "confirmed"),
+        ("acme", "missing_local", "pending"),
+        ("late", "amount_mismatch", "confirmed"),
+        ("late", "missing_local", "confirmed"),
+        ("lenient", "missing_local", "pending"),
+    ]

@@ -75,9 +75,11 @@ class Workbench:
                 for place, path, m in zip(places, paths, matchings, strict=True)
             ]
             duck.load(self.db, f"{side}_files", pl.DataFrame(files, _FILES, orient="row"))
+            # Scopes that read the same source have the same file.
+            entries = duck.parquet("entries", dict.fromkeys(paths))
             self.db.execute(
                 duck.script(__package__, "fetch").format(
-                    relation="table" if keep else "view", side=side, entries=duck.parquet("entries", paths)
+                    relation="table" if keep else "view", side=side, entries=entries
                 )
             )
 
