@@ -23,6 +23,11 @@ def main() -> None:
         from uvicorn.config import LOGGING_CONFIG
 
         LOGGING_CONFIG["loggers"].clear()
+    if name == "daemon":
+        from dagster._daemon import controller
+
+        # There is no setting for it, and a backfill would wait up to 30 seconds to begin, and again to end.
+        controller.DEFAULT_DAEMON_INTERVAL_SECONDS = 5
     import_module(_PROGRAMS[name]).main()
 
 
