@@ -155,8 +155,13 @@ tickets = _entities(
     Column("is_pending", Boolean, nullable=False),
     Column("evidence_version", Number, nullable=False),
     Column("resolution", String),
-    Index("tickets_of_day", "scope", "business_date"),
-    # Each has all that lists are filtered by, so that no list reads a record that it does not show.
+    # These three have all that lists are filtered by, so that no list reads a record that it does not show.
+    Index(
+        "tickets_of_day",
+        "scope",
+        "business_date",
+        *("id", "state", "urgency", "weight", "resolution", "whose", "category", "owner"),
+    ),
     Index(
         "queue", "state", "urgency", "business_date", "id", "weight", "scope", "whose", "category", "owner"
     ),

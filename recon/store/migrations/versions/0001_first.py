@@ -171,7 +171,12 @@ def _create_entities() -> None:
         ),
         sa.Index("tickets_of_order", "order_id", postgresql_using="hash"),
         sa.Index("tickets_of_movement", "movement_id", postgresql_using="hash"),
-        sa.Index("tickets_of_day", "scope", "business_date"),
+        sa.Index(
+            "tickets_of_day",
+            "scope",
+            "business_date",
+            *("id", "state", "urgency", "weight", "resolution", "whose", "category", "owner"),
+        ),
     )
     _entities(
         "actions",
