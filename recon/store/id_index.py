@@ -19,6 +19,7 @@ from recon.model.day import Day, Record
 from recon.model.digest import digest
 from recon.store import parquet
 from recon.store.control import Control
+from recon.store.key_index import distinct
 from recon.store.lake import Lake
 
 CASES = "cases"
@@ -130,11 +131,11 @@ class IdIndex:
                 earlier = np.load(self._folder / f"{last}.npy")
         found = (self._hashes(block).collect(engine="in-memory") for block in blocks)
         numbered = (
-            np.unique(frame.to_series().to_numpy() & ~_MASK) | np.uint64(number)
+            frame.to_series().to_numpy() & ~_MASK | np.uint64(number)
             for number, frame in enumerate(found, listing.height - len(blocks))
         )
         name = uuid4().hex
-        np.save(self._folder / f"{name}.npy", np.sort(np.concatenate([earlier, *numbered])))
+        np.save(self._folder / f"{name}.npy", distinct(np.sort(np.concatenate([earlier, *numbered]))))
         listing.write_parquet(self._folder / f"{name}.parquet")
         for path in self._folder.glob(f"{name}.*"):
             self._lake.place(path, path)
