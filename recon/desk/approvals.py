@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
-from recon.desk import outcomes, plans, steps, tickets
+from recon.desk import outcomes, plans, signatures, steps, tickets
 from recon.desk.desk import Desk
 from recon.desk.orders import Order, Orders
 from recon.model.action import IN_FLIGHT, UNFINISHED, Action, State
@@ -49,8 +49,7 @@ def approve(desk: Desk, user: User, names: Sequence[str], why: str) -> list[Acti
         for case in cases.within(journal):
             if not (action := case.live) or action.state not in ("proposed", "requested"):
                 raise NotAllowedError(f"{case.ticket.id} has no action that waits for approval")
-            if user.id in action.signers:
-                raise NotAllowedError(f"{user.id} asked for {action.id}, so someone else must approve it")
+            signatures.must_be_second(user, action)
             if action.state == "proposed":
                 case.must_still_propose(action)
             approved.append(case.signed(journal, action, user, why))
@@ -70,6 +69,10 @@ def undo(desk: Desk, user: User, names: Sequence[str], why: str) -> list[Action]
         return requested
 
 
+def live_of(actions: Sequence[Action]) -> Action | None:
+    return next((action for action in actions if action.state in UNFINISHED), None)
+
+
 def booking_of(actions: Sequence[Action]) -> Action | None:
     """A ticket's last action that was done, if it is one that can be undone."""
     last = max((a for a in actions if a.state == "done"), key=lambda a: a.number, default=None)
@@ -77,12 +80,10 @@ def booking_of(actions: Sequence[Action]) -> Action | None:
 
 
 def reject(desk: Desk, user: User, names: Sequence[str], why: str) -> list[Action]:
-    """One who asked for an action may also withdraw it."""
     with desk.decide(user, "operator", why) as journal:
         rejected = []
         for action in _live_actions(journal, names):
-            if user.id not in action.signers:
-                user.must_be("approver")
+            signatures.must_be_able_to_reject(journal, user, action)
             if action.state in IN_FLIGHT and not (action.state == "stuck" and action.is_absent):
                 raise NotAllowedError(f"{action.id} has been sent, and nobody knows yet whether it was done")
             steps.end(journal, action, "rejected", why)
@@ -152,7 +153,7 @@ class _Case:
 
     @property
     def live(self) -> Action | None:
-        return next((action for action in self.actions if action.state in UNFINISHED), None)
+        return live_of(self.actions)
 
     def chosen(self, name: ActionName | None) -> ActionName:
         allowed = choices(self.desk, self.ticket)

@@ -9,7 +9,7 @@ from uuid import uuid4
 
 from sqlalchemy import select
 
-from recon.desk import intake
+from recon.desk import intake, signatures
 from recon.desk.desk import Desk
 from recon.desk.signing import Draft
 from recon.desk.standing import Blocker, Standing, standing
@@ -97,8 +97,7 @@ def approve(desk: Desk, user: User, closing_id: str, why: str) -> Closing:
     desk = Desk(desk.run, user)
     with desk.reading() as reader:
         closing = _still_waiting(reader, closing_id)
-    if user.id in closing.signers:
-        raise NotAllowedError(f"{user.id} asked for {closing.id}, so someone else must approve it")
+    signatures.must_be_second(user, closing)
     # The evidence of a close has its tickets as they stand at this signature.
     intake.sync(Desk(desk.run))
     draft = Draft(desk, closing) if closing.type == "close" else None
@@ -109,16 +108,14 @@ def approve(desk: Desk, user: User, closing_id: str, why: str) -> Closing:
         )
         if not lapse:
             return _approved(journal, closing, user, why)
-        journal.save(closing.but(state="void", note=lapse), "void", lapse)
+        _void(journal, closing, lapse)
     raise NotAllowedError(f"{closing.id} is void: {lapse}. Look at the period, and request it again")
 
 
 def reject(desk: Desk, user: User, closing_id: str, why: str) -> Closing:
-    """One who asked for it may also withdraw it."""
     with desk.decide(user, "operator", why) as journal:
         closing = _still_waiting(journal, closing_id)
-        if user.id not in closing.signers:
-            journal.again(user).must_be("approver")
+        signatures.must_be_able_to_reject(journal, user, closing)
         return journal.save(closing.but(state="rejected", note=why), "rejected", why)
 
 
@@ -193,8 +190,7 @@ def _requested(journal: Journal, closing: Closing) -> Closing:
     """It takes the place of an earlier request for the same days, which may have gone stale."""
     for other in waiting(journal):
         if _subject(other) == _subject(closing):
-            why = f"{closing.id} has taken its place"
-            journal.save(other.but(state="void", note=why), "void", why)
+            _void(journal, other, f"{closing.id} has taken its place")
     return journal.save(closing, "requested", closing.why)
 
 
@@ -205,12 +201,15 @@ def _subject(closing: Closing) -> tuple[object, ...]:
 def _approved(journal: Journal, closing: Closing, user: User, why: str) -> Closing:
     for other in waiting(journal):
         if other.id != closing.id and other.overlaps(closing):
-            lapse = f"{closing.id} was approved for some of its days"
-            journal.save(other.but(state="void", note=lapse), "void", lapse)
+            _void(journal, other, f"{closing.id} was approved for some of its days")
     signed = closing.but(
         state="approved", signers=(*closing.signers, user.id), note=why, approved_at=journal.now
     )
     return journal.save(signed, "approved", why)
+
+
+def _void(journal: Journal, closing: Closing, why: str) -> None:
+    journal.save(closing.but(state="void", note=why), "void", why)
 
 
 def _still_waiting(reader: Reader, closing_id: str) -> Closing:

@@ -6,7 +6,7 @@ from typing import Any
 from recon.desk import approvals, audit, discretion, steps, tickets
 from recon.desk.desk import Desk
 from recon.desk.orders import Order, order_of
-from recon.model.action import UNFINISHED, Action
+from recon.model.action import Action
 from recon.model.decision import Decision
 from recon.model.kinds import ActionName
 from recon.model.ticket import Evidence, Flood, Ticket
@@ -28,7 +28,7 @@ class Dossier:
 
     @property
     def live(self) -> Action | None:
-        return next((action for action in self.actions if action.state in UNFINISHED), None)
+        return approvals.live_of(self.actions)
 
     @property
     def is_under_way(self) -> bool:

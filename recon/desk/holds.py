@@ -7,7 +7,7 @@ from uuid import uuid4
 
 from sqlalchemy import select
 
-from recon.desk import floods, intake, watch
+from recon.desk import floods, intake, signatures, watch
 from recon.desk.desk import Desk
 from recon.model.digest import digest
 from recon.model.errors import NotAllowedError, NotFoundError, UsageError
@@ -106,8 +106,7 @@ def approve_release(desk: Desk, user: User, release_id: str, why: str) -> Releas
         release = journal.get(Release, release_id)
         if not release or len(release.signers) > 1 or release.until <= journal.now:
             raise NotAllowedError(f"no release {release_id} waits for approval")
-        if user.id in release.signers:
-            raise NotAllowedError(f"{user.id} asked for {release.id}, so someone else must approve it")
+        signatures.must_be_second(user, release)
         return journal.save(release.but(signers=(*release.signers, user.id)), "approved", why)
 
 

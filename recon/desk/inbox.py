@@ -1,15 +1,18 @@
 """What waits for a signature."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sqlalchemy import select
 
 from recon.desk import closing, holds, queue
 from recon.desk.desk import Desk
+from recon.desk.signatures import Request
 from recon.model.action import Action
 from recon.model.closing import Closing
 from recon.model.decision import Upload
 from recon.model.oversight import Release, User
+from recon.store.journal import Reader
 from recon.store.paging import Page
 from recon.store.schema import audit
 
@@ -31,9 +34,7 @@ def of(desk: Desk, limit: int, cursor: str | None = None, *, proposed: bool = Fa
     """What people have asked for, or else what Recon proposes."""
     with desk.reading() as reader:
         actions = queue.page_of_actions(reader, (), ["proposed" if proposed else "requested"], limit, cursor)
-        is_first = not cursor and not proposed
-        releases = holds.waiting_releases(desk, reader) if is_first else []
-        uploads = reader.find(Upload, state="requested") if is_first else []
+        releases, closings, uploads = ([], [], []) if cursor or proposed else _others(desk, reader)
         asked = select(audit.c.subject, audit.c.why).where(
             audit.c.entity.in_(("actions", "releases", "uploads")),
             audit.c.subject.in_([each.id for each in (*actions.items, *releases, *uploads)]),
@@ -41,15 +42,22 @@ def of(desk: Desk, limit: int, cursor: str | None = None, *, proposed: bool = Fa
         )
         reasons = dict(reader.connection.execute(asked).tuples().all())
         has_proposals = bool(queue.page_of_actions(reader, (), ["proposed"], 1).items)
-        return Inbox(
-            actions, releases, closing.waiting(reader) if is_first else [], uploads, reasons, has_proposals
-        )
+        return Inbox(actions, releases, closings, uploads, reasons, has_proposals)
 
 
 def count(desk: Desk, user: User) -> int:
     """Of the first hundred or so, those that this user can sign."""
     if not user.has("approver"):
         return 0
-    found = of(desk, MOST_COUNTED)
-    asked = (*found.actions.items, *found.releases, *found.closings, *found.uploads)
-    return sum(user.id not in each.signers for each in asked)  # type: ignore[attr-defined]
+    with desk.reading() as reader:
+        actions = queue.page_of_actions(reader, (), ["requested"], MOST_COUNTED).items
+        asked: list[Sequence[Request]] = [actions, *_others(desk, reader)]
+    return sum(user.id not in each.signers for some in asked for each in some)
+
+
+def _others(desk: Desk, reader: Reader) -> tuple[list[Release], list[Closing], list[Upload]]:
+    return (
+        holds.waiting_releases(desk, reader),
+        closing.waiting(reader),
+        reader.find(Upload, state="requested"),
+    )

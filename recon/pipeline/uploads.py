@@ -15,7 +15,7 @@ from recon.capture import transports
 from recon.capture.delivery import Arrival, Delivery
 from recon.capture.feed import Feed
 from recon.capture.snapshot import Capture, has_read
-from recon.desk import holds
+from recon.desk import holds, signatures
 from recon.desk.desk import Desk
 from recon.model.decision import UPLOADED, Doubt, Upload
 from recon.model.digest import digest
@@ -108,8 +108,7 @@ def approve(desk: Desk, user: User, upload_id: str, why: str) -> Upload:
     _, over = _standing(desk, feed, seen.business_date)
     with desk.decide(user, "approver", why) as journal:
         upload = _waiting(journal, upload_id)
-        if user.id in upload.signers:
-            raise NotAllowedError(f"{user.id} asked for {upload.id}, so someone else must approve it")
+        signatures.must_be_second(user, upload)
         if over != upload.over:
             raise NotAllowedError("its source has delivered something since; reject it, and look at the day")
         return journal.save(upload.but(state="approved", signers=(*upload.signers, user.id)), "approved", why)
@@ -118,8 +117,7 @@ def approve(desk: Desk, user: User, upload_id: str, why: str) -> Upload:
 def reject(desk: Desk, user: User, upload_id: str, why: str) -> Upload:
     with desk.decide(user, "operator", why) as journal:
         upload = _waiting(journal, upload_id)
-        if user.id not in upload.signers:
-            user.must_be("approver")
+        signatures.must_be_able_to_reject(journal, user, upload)
         return journal.save(upload.but(state="rejected"), "rejected", why)
 
 
