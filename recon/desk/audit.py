@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import groupby, islice
 from typing import Any
@@ -16,7 +16,7 @@ from recon.model.errors import UsageError
 from recon.model.ticket import Entity, Ticket
 from recon.store import journal, schema
 from recon.store.control import Control
-from recon.store.journal import GENESIS, TABLES, Reader
+from recon.store.journal import GENESIS, TABLES, E, Reader
 from recon.store.lake import AlteredError, Lake
 
 MAX_FINDINGS = 100
@@ -53,6 +53,11 @@ def replay(entries: Iterable[dict[str, Any]]) -> Iterator[Ticket]:
     for entry in entries:
         if entry["entity"] == "tickets":
             yield Ticket.model_validate(fields := fields | entry["changes"])
+
+
+def replayed(sort: type[E], entries: Iterable[Mapping[Any, Any]]) -> E:
+    """An entity after all of its own entries, as the log stores them."""
+    return sort.model_validate({k: v for entry in entries for k, v in json.loads(entry["changes"]).items()})
 
 
 def verify(control: Control, known_head: str | None = None) -> Verification:
@@ -106,9 +111,9 @@ def _unexplained(connection: Connection, sort: type[Entity], table: Table) -> It
 def _adds_up(sort: type[Entity], rows: list[Row[Any]]) -> bool:
     stored = rows[0]._asdict()
     try:
-        replayed = sort.model_validate({k: v for row in rows for k, v in json.loads(row.changes).items()})
-        columns = journal.row_of(replayed).items()
-        return replayed == sort.model_validate_json(stored["record"] or "") and all(
+        entity = replayed(sort, (row._mapping for row in rows))
+        columns = journal.row_of(entity).items()
+        return entity == sort.model_validate_json(stored["record"] or "") and all(
             stored[name] == value for name, value in columns if name != "record"
         )
     except (ValueError, AttributeError):

@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from datetime import UTC, date, datetime, time, timedelta
 
-from sqlalchemy import ColumnElement, Table, case, func, select
+from sqlalchemy import ColumnElement, Table, func, select
 
 from recon.model.money import to_major
 from recon.model.oversight import Cause, Digest, Release
 from recon.model.scope import Scope
 from recon.model.ticket import AT_WORK
+from recon.store import calendar
 from recon.store import journal as journals
 from recon.store.journal import Journal
 from recon.store.schema import actions, closings, days, releases, tickets
@@ -87,23 +88,20 @@ def text(cause: Cause, digest: Digest) -> str:
 
 def _last_days(journal: Journal, due: Mapping[str, date]) -> tuple[dict[str, int], int]:
     """How many are of each status, and how many differences they have had."""
-    status = case((days.c.is_closed, "closed"), else_=days.c.status)
-    found = days.c.pending + days.c.confirmed + days.c.cleared
-    query = select(days.c.scope, days.c.business_date, status, found)
-    rows = journal.connection.execute(query.where(days.c.business_date.in_(set(due.values()))))
-    own = [(status, found) for key, day, status, found in rows if due.get(key) == day]
-    statuses = Counter(sorted(status for status, _ in own)) + Counter(not_run=len(due) - len(own))
-    return dict(statuses), sum(found for _, found in own)
+    span = min(due.values(), default=date.max), max(due.values(), default=date.min)
+    own = [
+        day for day in calendar.cells(journal.connection, due, *span) if due[day.scope] == day.business_date
+    ]
+    statuses = Counter(sorted(day.status for day in own)) + Counter(not_run=len(due) - len(own))
+    return dict(statuses), sum(day.pending + day.confirmed + day.cleared for day in own)
 
 
 def _open_items(journal: Journal, keys: Collection[str]) -> tuple[Counter[str], dict[str, int]]:
     """Of all days: the differences in each state, and the money in each currency."""
     states, at_risk = Counter[str](), Counter[str]()
-    sums = select(days.c.scope, *(func.sum(days.c[name]) for name in ("pending", "confirmed", "open_amount")))
-    for key, pending, confirmed, amount in journal.connection.execute(sums.group_by(days.c.scope)):
-        if key in keys:
-            states.update(pending=int(pending), confirmed=int(confirmed))
-            at_risk[key.rpartition("/")[2]] += int(amount)
+    for key, pending, confirmed, amount in calendar.open_since(journal.connection, keys, []):
+        states.update(pending=int(pending), confirmed=int(confirmed))
+        at_risk[key.rpartition("/")[2]] += int(amount)
     return states, dict(sorted((+at_risk).items()))
 
 

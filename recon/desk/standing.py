@@ -114,7 +114,7 @@ def _closed_history(connection: Connection, scopes: list[Scope], first: date) ->
     spans: defaultdict[tuple[date, date], list[str]] = defaultdict(list)
     for scope in scopes:
         if not scope.is_live(scope.start):
-            spans[scope.start, min(first, _first_live(scope)) - timedelta(1)].append(scope.key)
+            spans[scope.start, min(first, scope.first_live) - timedelta(1)].append(scope.key)
     counts: dict[str, int] = {}
     for span, keys in spans.items():
         own = _days.is_closed, _days.business_date.between(*span), _days.scope.in_(keys)
@@ -123,17 +123,13 @@ def _closed_history(connection: Connection, scopes: list[Scope], first: date) ->
     return counts
 
 
-def _first_live(scope: Scope) -> date:
-    return max(scope.start, scope.live_from or scope.start)
-
-
 def _count(scope: Scope, first: date, last: date) -> int:
     return max(0, (min(last, scope.end or last) - max(first, scope.start)) // timedelta(1) + 1)
 
 
 def _blockers(scope: Scope, first: date, closed_before: int, unmatched: int, dirty: int) -> Iterator[Blocker]:
     """History may have days that will never come. What it brings later is booked on the first open day."""
-    if earlier := max(0, (first - _first_live(scope)).days) - closed_before:
+    if earlier := max(0, (first - scope.first_live).days) - closed_before:
         yield Blocker("earlier_open", scope.key, earlier)
     if unmatched:
         yield Blocker("not_matched", scope.key, unmatched)

@@ -35,8 +35,7 @@ def overdue_days(desk: Desk, reader: Reader) -> Iterator[tuple[Scope, date]]:
     now, done = desk.now, _days_done(reader, list(desk.scopes))
     spelt = cache(lambda first, last: {day.isoformat() for day in dates(first, last)})
     for key, scope in desk.scopes.items():
-        first = max(scope.start, scope.live_from or date.min)
-        expected = spelt(first, min(last_due(scope, now), scope.end or date.max))
+        expected = spelt(scope.first_live, min(last_due(scope, now), scope.end or date.max))
         for day in sorted(expected.difference(done[key].split())):
             yield scope, date.fromisoformat(day)
 

@@ -284,6 +284,10 @@ class Scope(Rules, Merchant, DeskRules):
     def takes_events(self) -> bool:
         return self.realtime is not None and self.matcher == "channel" and not self.is_unclaimed
 
+    @property
+    def first_live(self) -> date:
+        return max(self.start, self.live_from or self.start)
+
     def is_live(self, day: date) -> bool:
         return day >= (self.live_from or self.start)
 

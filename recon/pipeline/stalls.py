@@ -17,7 +17,7 @@ from recon.store.schema import days, leases, matchings, pages, runs
 def skipped(desk: Desk, db: Connection, since: datetime) -> Iterator[tuple[str, date]]:
     """Live days of which nothing is stored, though a run that began before `since` matched a later one."""
     for key, scope in desk.scopes.items():
-        first = max(scope.start, scope.live_from or scope.start)
+        first = scope.first_live
         live = days.c.scope == key, days.c.business_date.between(first, scope.end or date.max)
         count, last = db.execute(select(func.count(), func.max(days.c.business_date)).where(*live)).one()
         if not count or count > (last - first).days:

@@ -19,13 +19,13 @@ from zipfile import BadZipFile, ZipFile
 import duckdb
 import polars as pl
 
+from recon.desk.audit import replayed
 from recon.model.closing import Closing, SignedDay
 from recon.model.decision import Decision, Upload
 from recon.model.errors import ConservationError, IncompleteError, UsageError
 from recon.model.ticket import Entity
 from recon.reports import bundle_layout as layout
 from recon.reports import html_file, statement
-from recon.reports.bundle_desk import replayed
 from recon.reports.bundle_recount import recount
 from recon.reports.statement_document import document
 from recon.store.journal import TABLES, chained
@@ -137,7 +137,7 @@ def _records(archive: ZipFile, sort: type[Entity], wanted: set[str]) -> Iterator
     wanted.add(name := layout.records_name(sort))
     with archive.open(name) as lines, archive.open(layout.AUDIT) as log:
         entries = (entry for entry in map(json.loads, log) if entry["entity"] == TABLES[sort].name)
-        made = (replayed(sort, list(own)) for _, own in groupby(entries, itemgetter("subject")))
+        made = (replayed(sort, own) for _, own in groupby(entries, itemgetter("subject")))
         for given, entity in zip_longest(map(sort.model_validate_json, lines), made):
             if given != entity:
                 yield f"{name} is not what its audit entries make it"

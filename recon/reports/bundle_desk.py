@@ -1,6 +1,5 @@
 """The desk as it stood at a close's second signature, replayed from the audit log."""
 
-import json
 from collections.abc import Callable, Iterator
 from datetime import UTC, date, datetime, time
 from itertools import groupby
@@ -8,6 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection, false, func, select
 
+from recon.desk.audit import replayed
 from recon.model.action import Action
 from recon.model.closing import Closing
 from recon.model.decision import Decision, Upload
@@ -19,10 +19,6 @@ Entries = list[dict[str, Any]]
 """Of the audit log, each with the hash of the one before it."""
 
 _audit = schema.audit.c
-
-
-def replayed(sort: type[E], entries: Entries) -> E:
-    return sort.model_validate({k: v for entry in entries for k, v in json.loads(entry["changes"]).items()})
 
 
 class Past:
