@@ -8,7 +8,6 @@ from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import cast
-from uuid import uuid4
 
 import polars as pl
 
@@ -21,6 +20,7 @@ from recon.model.errors import IncompleteError
 from recon.model.money import to_major
 from recon.model.ticket import Evidence, Ticket
 from recon.store import calendar, parquet, versions
+from recon.store.lake import write_durably
 
 LONGEST_LINE = 2000
 # Counting the lines of a larger file takes too long for a page, so all that tickets name are kept.
@@ -132,8 +132,7 @@ def _kept(
     if not kept or not known.issuperset(numbers):
         kept = _read(desk, day, side, raw, {*numbers, *known, *_named_lines(desk, day)})
         cache.parent.mkdir(parents=True, exist_ok=True)
-        (draft := cache.with_name(uuid4().hex)).write_text(json.dumps(kept))
-        desk.run.lake.place(draft, cache)
+        write_durably(cache, json.dumps(kept))
     return kept
 
 

@@ -20,8 +20,7 @@ from recon.store.lake import Lake
 
 def recount(lake: Lake, scratch: Path, days: list[SignedDay]) -> Iterator[str]:
     results = {day.business_date: day.closed.result for day in days}
-    with duck.connect(scratch) as db:
-        db.execute(duck.script("recon.store", "results"))
+    with duck.borrow(scratch) as db:
         for table in ("cases", "rulings"):
             paths = (lake / path for result in results.values() for path in getattr(result, table))
             db.execute(f"create view written_{table} as from {duck.parquet(table, paths)}")

@@ -1,6 +1,6 @@
 """When each part that should never fall silent was last heard from."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Literal
 
 from sqlalchemy import select
@@ -12,9 +12,9 @@ from recon.store.schema import beats
 
 def beat(control: Control, name: Literal["daemon", "desk"], now: datetime) -> None:
     with control.writer.begin() as connection:
-        upsert(connection, beats, {"name": name}, at=now.astimezone(UTC))
+        upsert(connection, beats, {"name": name}, at=now)
 
 
 def latest(control: Control) -> dict[str, datetime]:
     with control.engine.connect() as connection:
-        return {name: at.replace(tzinfo=at.tzinfo or UTC) for name, at in connection.execute(select(beats))}
+        return dict(connection.execute(select(beats)).tuples().all())

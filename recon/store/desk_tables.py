@@ -8,7 +8,6 @@ from sqlalchemy import Connection, select
 from recon.model.action import Action
 from recon.model.ticket import Ticket
 from recon.store import duck, journal
-from recon.store.lending import lent
 
 _TIME = pl.Datetime("us", "UTC")
 _TYPES: dict[str, Any] = {
@@ -42,9 +41,9 @@ def changed(connection: Connection, since_seq: int) -> dict[str, pl.DataFrame]:
 
 def replace(db: duck.Connection, changes: dict[str, pl.DataFrame]) -> None:
     for name, rows in changes.items():
-        with lent(db, rows.select(f"{name}_id")) as ids:
+        with duck.lent(db, rows.select(f"{name}_id")) as ids:
             db.execute(f"delete from store.all_{name}s where {name}_id in (from {ids})")
-        with lent(db, rows) as new:
+        with duck.lent(db, rows) as new:
             db.execute(f"insert into store.all_{name}s from {new}")
 
 

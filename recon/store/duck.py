@@ -77,9 +77,16 @@ def bind(connection: Connection, **values: object) -> None:
 
 def load(connection: Connection, table: str, frame: _Frame) -> None:
     """Copy a Polars frame into a table."""
-    connection.register("incoming", _Stream(frame))
-    connection.execute(f"create or replace table {table} as from incoming")
-    connection.unregister("incoming")
+    with lent(connection, frame) as incoming:
+        connection.execute(f"create or replace table {table} as from {incoming}")
+
+
+@contextmanager
+def lent(connection: Connection, frame: _Frame) -> Iterator[str]:
+    """The name under which a statement reads a Polars frame, with no table in between."""
+    connection.register("lent", _Stream(frame))
+    yield "lent"
+    connection.unregister("lent")
 
 
 def records(cursor: Connection) -> list[dict[str, Any]]:

@@ -8,7 +8,6 @@ from sqlalchemy import Connection
 from recon.model.ticket import Ticket
 from recon.store import duck
 from recon.store.journal import Reader
-from recon.store.lending import lent
 
 
 def load(db: duck.Connection, connection: Connection) -> None:
@@ -23,7 +22,7 @@ def load(db: duck.Connection, connection: Connection) -> None:
     if cases:
         frame = pl.DataFrame(cases, infer_schema_length=None).drop(pl.selectors.by_dtype(pl.Null))
         [(reach,)] = db.execute("select coalesce(max(lookback_days), 0) from store.all_days").fetchall()
-        with lent(db, frame) as foreseen:
+        with duck.lent(db, frame) as foreseen:
             db.execute(
                 f"""
                 insert into store.early_cases by name from {foreseen}

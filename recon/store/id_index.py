@@ -16,11 +16,10 @@ import polars as pl
 from filelock import FileLock, Timeout
 
 from recon.model.day import Day, Record
-from recon.model.digest import digest
 from recon.store import parquet
 from recon.store.control import Control
-from recon.store.key_index import distinct
-from recon.store.lake import Lake
+from recon.store.key_index import TAG, distinct
+from recon.store.lake import Lake, fsync, write_durably
 
 CASES = "cases"
 ENTRY_IDS = ("id", "order_id", "refund_id", "channel_txn_id", "alias_id")
@@ -29,8 +28,6 @@ BLOCK_ROWS = 1 << 16
 SEGMENT_ROWS = 1 << 21
 _BLOCKS_AT_ONCE = 1000
 _MASK = np.uint64((1 << 20) - 1)
-# Library hashes change between versions and processors, and the cache must change with them.
-TAG = digest(pl.__version__, pl.Series(["a", "a" * 40]).hash(0).to_list())[:12]
 
 
 @dataclass(frozen=True)
@@ -138,7 +135,7 @@ class IdIndex:
         np.save(self._folder / f"{name}.npy", distinct(np.sort(np.concatenate([earlier, *numbered]))))
         listing.write_parquet(self._folder / f"{name}.parquet")
         for path in self._folder.glob(f"{name}.*"):
-            self._lake.place(path, path)
+            fsync(path)
         self._publish(contents.but(segments=(*(kept for kept in contents.segments if kept != last), name)))
         for path in self._folder.glob(f"{last}.*"):
             path.unlink()
@@ -167,5 +164,4 @@ class IdIndex:
         return _Contents.model_validate_json(path.read_bytes()) if path.exists() else _Contents()
 
     def _publish(self, contents: _Contents) -> None:
-        (draft := self._folder / "draft").write_text(contents.model_dump_json())
-        self._lake.place(draft, self._folder / "contents.json")
+        write_durably(self._folder / "contents.json", contents.model_dump_json())

@@ -4,6 +4,7 @@ import hashlib
 import os
 import shutil
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from datetime import date
 from io import BufferedIOBase, BufferedReader
@@ -19,6 +20,8 @@ from recon.model.progress import Advance
 PACKED = ".zst"
 _BLOCK_BYTES = 1 << 20
 _BLOCKS_PER_FLUSH = 16
+# A disk serves the syncs that wait together with one flush.
+_SYNCS_AT_ONCE = 16
 
 
 class AlteredError(ReconError):
@@ -126,10 +129,14 @@ class Lake:
         self.sync([final.parent])
 
     def sync(self, paths: Iterable[Path]) -> None:
-        """Sync the paths and the folders above them, which may be just as new."""
-        for path in {above for below in paths for above in (below, *below.parents)}:
-            if path.is_relative_to(self.root):
-                fsync(path)
+        """Sync these of the lake's paths and the folders above them, which may be just as new."""
+        due, above, outside = set[Path](), set(paths), {self.root.parent}
+        while above := above - due - outside:
+            due |= above
+            above = {path.parent for path in above}
+        listed, threads = list(due), min(_SYNCS_AT_ONCE, len(due) // _SYNCS_AT_ONCE + 1)
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(lambda first: list(map(fsync, listed[first::threads])), range(threads)))
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from pathlib import Path
 from sqlalchemy import ColumnElement, Connection, delete, exists, func, select
 
 from recon.model.progress import Progress, silent
-from recon.store import id_index, key_index, references, schema, views
+from recon.store import key_index, references, schema, views
 from recon.store.lake import PACKED, AlteredError
 from recon.store.run import Run
 
@@ -91,7 +91,7 @@ class Pruning:
 
     def _drop_caches(self) -> None:
         """Indexes of ids by other hashes, and the drafts of processes that were killed."""
-        own = self._var / "cache" / f"ids.{id_index.TAG}"
+        own = self._var / "cache" / f"ids.{key_index.TAG}"
         patterns = "cache/ids.*", "cache/tmp*", "locks/tmp*", "scratch/tmp*"
         for folder in {found for pattern in patterns for found in self._var.glob(pattern)} - {own}:
             with suppress(FileNotFoundError):

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
-from sqlalchemy import Connection, exists, select
+from sqlalchemy import Connection, Row, exists, select
 
 from recon.model.day import Record
 from recon.store import paging
@@ -15,10 +15,12 @@ from recon.store.schema import matchings, runs
 # A person's decision is made within a run, which reconciles nothing and is not listed.
 DECISION = "decision by "
 
+State = Literal["running", "finished", "failed", "lost"]
+
 
 class Ran(Record):
     run_id: str
-    state: Literal["running", "finished", "failed", "lost"]
+    state: State
     started_by: str
     started_at: datetime
     finished_at: datetime | None
@@ -42,24 +44,24 @@ def page(
         )
         query = query.where((runs.c.started_by == within[0]) | has_matched)
     found = paging.page(connection, query, [runs.c.started_at, runs.c.id], cursor, limit, descending=True)
-    items = []
-    for row in found.items:
-        is_silent = row.heartbeat_at < silent_before(now)
-        items.append(
-            Ran(
-                run_id=row.id,
-                state="failed"
-                if row.error
-                else "finished"
-                if row.finished_at
-                else "lost"
-                if is_silent
-                else "running",
-                started_by=row.started_by,
-                started_at=row.started_at,
-                finished_at=row.finished_at,
-                # It may speak of any scope.
-                error=None if within else row.error,
-            )
+    items = [
+        Ran(
+            run_id=row.id,
+            state=_state(row, now),
+            started_by=row.started_by,
+            started_at=row.started_at,
+            finished_at=row.finished_at,
+            # It may speak of any scope.
+            error=None if within else row.error,
         )
+        for row in found.items
+    ]
     return Page(items, found.next)
+
+
+def _state(run: Row[Any], now: datetime) -> State:
+    if run.error:
+        return "failed"
+    if run.finished_at:
+        return "finished"
+    return "lost" if run.heartbeat_at < silent_before(now) else "running"

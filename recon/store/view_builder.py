@@ -13,7 +13,6 @@ from recon.model.day import Day, Figures
 from recon.model.money import to_major
 from recon.store import desk_tables, duck, early_cases, open_items, schema, view_files
 from recon.store.lake import Lake
-from recon.store.lending import lent
 from recon.store.views import ALIASES, DATABASE, Position, attached
 
 _SUMMARY = (
@@ -91,7 +90,7 @@ def _replace(db: duck.Connection, lake: Lake, aliases: Path, days: list[Day], *,
     if not days:
         return
     places = pl.DataFrame([(day.scope, day.business_date) for day in days], ["s", "d"], orient="row")
-    with lent(db, places) as changed:
+    with duck.lent(db, places) as changed:
         db.execute(f"create temporary table changed as from {changed}")
     emptied = set() if is_new else _forget(db)
     _add(db, lake, days)
@@ -143,7 +142,7 @@ def _line(day: Day) -> tuple[object, ...]:
 def _insert(db: duck.Connection, table: str, rows: Sequence[tuple[object, ...]]) -> None:
     if rows:
         frame = pl.DataFrame(list(map(tuple, rows)), orient="row", infer_schema_length=None)
-        with lent(db, frame.cast({pl.Null: pl.String})) as new:
+        with duck.lent(db, frame.cast({pl.Null: pl.String})) as new:
             db.execute(f"insert into store.{table} from {new}")
 
 

@@ -10,7 +10,7 @@ from recon.capture import share
 from recon.matchers.clearing.round import Round
 from recon.model.errors import UsageError
 from recon.pipeline import alone, reconcile, stages
-from recon.store import lake, late_sync
+from recon.store import lake
 from recon.store.run import Run
 from tests.matchers.test_properties import SEEDS, as_record, everything, open_shop, some_rules, some_world
 from tests.shop import COLUMNS, day, pay
@@ -96,8 +96,7 @@ def test_every_file_and_folder_is_synced_before_any_day_is_published(shop, monke
         unsynced.append({path for path in root.rglob("*") if path.stat().st_ino not in synced})
         write(*given)
 
-    for module in (lake, late_sync):
-        monkeypatch.setattr(module, "fsync", lambda path: synced.add(Path.stat(path).st_ino))
+    monkeypatch.setattr(lake, "fsync", lambda path: synced.add(Path.stat(path).st_ino))
     monkeypatch.setattr(Run, "_write_days", check_and_write)
     sell_one_each(shop)
     shop.run()
