@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import dagster as dg
 
-from recon.model.day import Day
-from recon.pipeline.reconcile import Steps, take_through
+from recon.pipeline.reconcile import Steps, days_of, take_through
 from recon.store import views
+from recon_assets.failures import raise_first, refused
 from resources import events
 from resources.events import CHECK, COMPLETENESS, MATCHING, RAW_CAPTURE, SUMMARIES
 from resources.partitions import dates_by_scope
@@ -58,19 +58,15 @@ def day_assets(partitions: dg.MultiPartitionsDefinition) -> dg.AssetsDefinition:
                 run, work, Steps(RAW_CAPTURE in selected, MATCHING in selected)
             )
             views.refresh(run.control)
-            days: list[Day] = []
-            for scope, dates in (each for each in work if each[0].key not in failures):
-                days += (run.control.day(scope.key, on) for on in dates)
+            done = [(scope, dates) for scope, dates in work if scope.key not in failures]
+            days = days_of(run, done)
+            for scope, dates in done:
                 yield from events.of_no_days(scope.key, sorted({*asked[scope.key]} - {*dates}), selected)
             yield from events.of_days(run.control, days, selected, neighbours)
-            for key, failure in failures.items():
-                context.log.error(f"{key}: {failure}")
-            if failures:
-                raise next(iter(failures.values()))
+            raise_first(context.log, failures)
             run.workspace.select(list(asked))  # Refuses a scope that recon.toml no longer has.
         # Dagster then shows as failed just the partitions that were not reported.
-        refused = [day for day in days if day.status != "matched" and not day.is_partial]
-        if refused and selected & {MATCHING, SUMMARIES}:
-            raise dg.Failure(events.reasons(refused), allow_retries=False)
+        if (unmatched := refused(days)) and selected & {MATCHING, SUMMARIES}:
+            raise dg.Failure(events.reasons(unmatched), allow_retries=False)
 
     return reconcile_days

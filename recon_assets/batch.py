@@ -4,6 +4,7 @@ import dagster as dg
 
 from recon.model.progress import silent
 from recon.pipeline.reconcile import attempt
+from recon_assets.failures import raise_first, refused
 from resources import events
 from resources.partitions import dates_by_scope
 from resources.workspace import WorkspaceResource
@@ -22,13 +23,10 @@ def reconcile_batch(context: dg.OpExecutionContext, config: Batch, workspace: Wo
             (scope, list(filter(scope.has, asked[scope.key]))) for scope in run.workspace.select([*asked])
         ]
         days, failures = attempt(run, work, rematch=False, progress=silent)
-        if refused := [day for day in days if day.status != "matched" and not day.is_partial]:
-            context.log.warning(events.reasons(refused))
-        for key, failure in failures.items():
-            context.log.error(f"{key}: {failure}")
-        if failures:
-            raise next(iter(failures.values()))
-    context.add_output_metadata({"days": len(days), "refused": len(refused)})
+        if unmatched := refused(days):
+            context.log.warning(events.reasons(unmatched))
+        raise_first(context.log, failures)
+    context.add_output_metadata({"days": len(days), "refused": len(unmatched)})
 
 
 @dg.job

@@ -10,6 +10,7 @@ from recon.model.digest import digest
 from recon.pipeline.arrivals import Due
 from recon.store.workspace import Workspace
 from resources.partitions import dates_by_scope, key_of
+from sensors.dead_runs import LAUNCHED
 
 ATTEMPTS = 3
 # Starting a run takes seconds, so beyond a few, days go in batches.
@@ -17,7 +18,7 @@ OWN_RUNS, DAYS_PER_BATCH = 10, 50
 _ASKED = "recon/asked"
 _FAILURES_REMEMBERED = 200
 _Status = dg.DagsterRunStatus
-UNFINISHED = [_Status.NOT_STARTED, _Status.QUEUED, _Status.STARTING, _Status.STARTED, _Status.CANCELING]
+UNFINISHED = [_Status.NOT_STARTED, _Status.QUEUED, *LAUNCHED]
 
 
 class Requests:

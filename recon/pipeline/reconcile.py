@@ -44,12 +44,15 @@ def attempt(
     steps = Steps(captures=not rematch, again=rematch)
     _, failures = take_through(run, _with_unfinished(run, work), steps, progress)
     views.refresh(run.control)
-    done = [(scope, dates) for scope, dates in work if scope.key not in failures]
+    return days_of(run, [(scope, dates) for scope, dates in work if scope.key not in failures]), failures
+
+
+def days_of(run: Run, work: Work) -> list[Day]:
+    """As they are stored now, in the order of the work."""
     days: dict[tuple[str, date], Day] = {}
-    for cohort in _cohorts(run, done):
-        for on, scopes in _by_date(cohort):
-            days |= {(day.scope, on): day for day in run.control.days_on([s.key for s in scopes], on)}
-    return [days[scope.key, on] for scope, dates in done for on in dates], failures
+    for on, scopes in _by_date(work):
+        days |= {(day.scope, on): day for day in run.control.days_on([s.key for s in scopes], on)}
+    return [days[scope.key, on] for scope, dates in work for on in dates]
 
 
 def take_through(
