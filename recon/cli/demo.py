@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 
 from recon.cli import options
-from recon.cli.dagster import dagster_home
+from recon.cli.dagster import BROKER_VARIABLE, dagster_home
 from recon.model.errors import ReconError
 
 
@@ -27,10 +27,11 @@ def demo(*, folder: Path, as_json: bool) -> None:
     from recon.cli.output import money, note, progress_bars, say
     from recon.demo import morning, week
     from recon.store.control import Control
+    from recon.store.database import URL_VARIABLE
     from recon.store.workspace import Workspace
 
     # A made-up week must not claim the real database, or reach the real workers.
-    for name in ("RECON_DATABASE_URL", "RECON_BROKER_URL"):
+    for name in (URL_VARIABLE, BROKER_VARIABLE):
         os.environ.pop(name, None)
     made = week.write(folder, datetime.now(UTC))
     workspace = Workspace.open(folder)

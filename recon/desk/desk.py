@@ -55,6 +55,9 @@ class Desk:
             found += next(filter(None, matches), []) or [self.scope(glob).key]
         return list(dict.fromkeys(found))
 
+    def matching_or_all(self, globs: Sequence[str]) -> list[str]:
+        return self.matching(globs) or list(self.scopes)
+
     @contextmanager
     def reading(self) -> Iterator[Reader]:
         with self.control.engine.connect() as connection:

@@ -64,7 +64,7 @@ def sources(scope: Scope, day: Day) -> list[Source]:
 
 
 def work(desk: Desk, globs: Sequence[str], first: date, last: date) -> Work:
-    scopes = [desk.scope(key) for key in desk.matching(globs) or desk.scopes]
+    scopes = [desk.scope(key) for key in desk.matching_or_all(globs)]
     found, count = [], 0
     for scope in scopes:
         found.append((scope, scope.dates(first, min(last, scope.date_at(desk.now)))))

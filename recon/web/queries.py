@@ -58,9 +58,6 @@ class Dated(Scoped):
             raise ValueError("the last date is before the first")
         return self
 
-    def keys(self, desk: Desk) -> list[str]:
-        return desk.matching(self.scope) or list(desk.scopes)
-
 
 class TicketQuery(Dated):
     state: list[TicketState | Literal["all"]] = Field([], description="By default, those at work.")

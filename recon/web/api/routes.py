@@ -51,7 +51,7 @@ def list_days(call: Call, query: Annotated[shapes.DayQuery, Query()]) -> object:
     with call.desk.reading() as reader:
         found = calendar.page(
             reader.connection,
-            query.keys(call.desk),
+            call.desk.matching_or_all(query.scope),
             query.first,
             query.last,
             query.limit,
@@ -75,7 +75,13 @@ def list_differences(call: Call, query: Annotated[shapes.DifferenceQuery, Query(
     """The newest day first. A page may be short, or empty, and still have a `next`."""
     span, states = (query.first, query.last), query.state or differences.OPEN
     found = differences.page(
-        call.desk.control, query.keys(call.desk), span, states, query.category, query.limit, query.cursor
+        call.desk.control,
+        call.desk.matching_or_all(query.scope),
+        span,
+        states,
+        query.category,
+        query.limit,
+        query.cursor,
     )
     return Page([discretion.difference(call.desk, each) for each in found.items], found.next)
 

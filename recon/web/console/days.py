@@ -1,17 +1,20 @@
 """A day's page."""
 
+from collections.abc import Callable
 from datetime import date, timedelta
 from itertools import groupby
 
 from starlette.responses import Response
 
 from recon.desk import board, discretion
+from recon.desk.desk import Desk
 from recon.model.day import Day
 from recon.model.errors import NotFoundError
 from recon.model.kinds import KINDS, STATUSES
 from recon.model.scope import Scope
 from recon.model.ticket import Ticket
 from recon.pipeline import day_file
+from recon.pipeline.reconcile import Work
 from recon.store import differences, horizon, open_items, runs, versions
 from recon.web.console.visit import Pages, Visit, day_url
 from recon.web.service import PATIENCE_SECONDS
@@ -68,13 +71,13 @@ def day_page(visit: Visit) -> Response:
 def run_again(visit: Visit) -> Response:
     scope, day = _named(visit)
     on = day.business_date
-    run_id, ended = visit.service.start(visit.user, lambda desk: day_file.work(desk, [scope.key], on, on))
-    report(visit, run_id, has_ended=ended.wait(PATIENCE_SECONDS))
+    run_and_report(visit, lambda desk: day_file.work(desk, [scope.key], on, on))
     return visit.go(day_url(scope.key, on))
 
 
-def report(visit: Visit, run_id: str, *, has_ended: bool) -> None:
-    if not has_ended:
+def run_and_report(visit: Visit, work: Callable[[Desk], Work]) -> None:
+    run_id, ended = visit.service.start(visit.user, work)
+    if not ended.wait(PATIENCE_SECONDS):
         visit.say("The day is being reconciled. Load this page again in a moment.")
         return
     with visit.desk.reading() as reader:

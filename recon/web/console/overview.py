@@ -29,7 +29,7 @@ class _Search(BaseModel):
 @pages.get("/")
 def overview(visit: Visit) -> Response:
     asked = visit.asked(_Window)
-    found = board.of(visit.desk, visit.desk.matching(asked.scope) or list(visit.desk.scopes), asked.to)
+    found = board.of(visit.desk, visit.desk.matching_or_all(asked.scope), asked.to)
     rows = [found.row(key) for key in found.ranked[asked.start : asked.start + SHOWN_SCOPES]]
     return visit.render("overview", board=found, rows=rows, asked=asked, per_page=SHOWN_SCOPES)
 

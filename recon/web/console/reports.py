@@ -12,7 +12,8 @@ from starlette.background import BackgroundTask
 from starlette.responses import FileResponse, Response
 
 from recon.desk import board
-from recon.model.errors import NotFoundError, UsageError
+from recon.desk.standing import check_period
+from recon.model.errors import NotFoundError
 from recon.reports import files, period, statement, statement_document
 from recon.web.console.visit import Pages, Visit
 from recon.web.queries import Date, Text, Texts
@@ -20,7 +21,6 @@ from recon.web.service import BusyError
 
 pages = Pages()
 
-MOST_DAYS = 366
 _WAIT_SECONDS = 30
 _writing = Semaphore(2)
 
@@ -47,10 +47,7 @@ class _Wanted(Period):
     def span(self, visit: Visit) -> tuple[date, date]:
         if not self.first or not self.last:
             return super().span(visit)
-        if not 0 <= (self.last - self.first).days < MOST_DAYS:
-            raise UsageError(
-                f"a period has 1 to {MOST_DAYS} days, and this one is {self.first} to {self.last}"
-            )
+        check_period(self.first, self.last)
         return self.first, self.last
 
 
@@ -62,10 +59,8 @@ def reports_page(visit: Visit) -> Response:
 @pages.get("/reports/period")
 def period_report(visit: Visit) -> Response:
     desk, asked = visit.desk, visit.asked(_Wanted)
-    scopes, (first, last) = (
-        [desk.scope(key) for key in desk.matching(asked.scope) or desk.scopes],
-        asked.span(visit),
-    )
+    scopes = [desk.scope(key) for key in desk.matching_or_all(asked.scope)]
+    first, last = asked.span(visit)
     return download(
         visit,
         f"report-{first}-{last}.{asked.sort}",

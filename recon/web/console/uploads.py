@@ -22,7 +22,6 @@ from recon.pipeline.uploads import Offer
 from recon.web.console import days
 from recon.web.console.visit import Pages, Visit, day_url
 from recon.web.queries import Signing, Text
-from recon.web.service import PATIENCE_SECONDS
 
 pages = Pages()
 
@@ -104,8 +103,7 @@ def _onward(visit: Visit, upload: Upload) -> Response:
         else:
             visit.say("Recorded.")
         return visit.go("/approvals")
-    run_id, ended = visit.service.start(visit.user, lambda desk: uploads.capture(desk, upload))
-    days.report(visit, run_id, has_ended=ended.wait(PATIENCE_SECONDS))
+    days.run_and_report(visit, lambda desk: uploads.capture(desk, upload))
     return visit.go(day_url(upload.scope, upload.business_date))
 
 

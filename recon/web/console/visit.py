@@ -2,8 +2,8 @@
 
 import re
 import secrets
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from functools import cached_property
@@ -124,10 +124,8 @@ class Visit:
         self.session["said"] = ["bad", self.words.sentence(str(error))[:_LONGEST_MESSAGE]]
         return self.back()
 
-    @contextmanager
-    def deciding(self) -> Iterator[Desk]:
-        with self.service.deciding(self.user) as desk:
-            yield desk
+    def deciding(self) -> AbstractContextManager[Desk]:
+        return self.service.deciding(self.user)
 
 
 @dataclass(frozen=True)
