@@ -1,6 +1,6 @@
 .DEFAULT_GOAL := help
 .PHONY: help setup demo test test-install lint format bench bench-formats bench-matchers bench-desk bench-events
-.PHONY: bench-console bench-huge bench-dagster bench-analyst bench-backfill bench-platform
+.PHONY: bench-console bench-huge bench-dagster bench-analyst bench-backfill bench-platform bench-health
 
 PYTHON ?= python3
 UV := .tools/bin/uv
@@ -62,6 +62,9 @@ bench-backfill: setup ## Time a backfill of small days, with 10 and with 10,000 
 
 bench-platform: setup ## Time 1,000 sub-merchants on one bill beside one scope
 	$(BIN)/python -m benchmarks.platform_day $(ARGS)
+
+bench-health: setup ## Time the health checks and a scrape on a crowded store
+	$(BIN)/python -m benchmarks.health $(ARGS)
 
 $(UV):
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Recon needs Python 3.11 or later: make PYTHON=python3.11")'

@@ -52,9 +52,11 @@ def measure(root: Path) -> Times:
         for whose, also, some in (("one scope", of_scope, days[-1:]), ("all scopes", "", days)):
             query = f"from {view} where business_date = '{DAY}' {also}"
             rows = sum(_rows(view, day) for day in some)
-            times[f"a day of `{view}`, {whose}"] = _best(partial(_ask, control, query, rows))
+            times[f"a day of `{view}`, {whose}"] = best_of_three(partial(_ask, control, query, rows))
     month = f"from days where business_date between '{MONTH[0]}' and '{LAST}'"
-    times["a month of `days`"] = _best(partial(_ask, control, month, len(control.days(first=MONTH[0]))))
+    times["a month of `days`"] = best_of_three(
+        partial(_ask, control, month, len(control.days(first=MONTH[0])))
+    )
     with Run.start(Workspace.open(root), "benchmark") as run:
 
         def change() -> None:
@@ -62,7 +64,7 @@ def measure(root: Path) -> Times:
                 run.amend_days(connection, days[-1].scope, [DAY], lambda day: day)
             views.refresh(control)
 
-        times["refreshing the views after one changed day"] = _best(change)
+        times["refreshing the views after one changed day"] = best_of_three(change)
     return times
 
 
@@ -82,7 +84,7 @@ def _ask(control: Control, query: str, rows: int) -> None:
         raise SystemExit(f"{query} gave {found:,} rows, not {rows:,}")
 
 
-def _best(work: Callable[[], None]) -> tuple[float, float]:
+def best_of_three(work: Callable[[], None]) -> tuple[float, float]:
     times = []
     for _ in range(3):
         started, used = time.perf_counter(), time.process_time()

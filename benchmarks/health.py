@@ -2,14 +2,14 @@
 
 import argparse
 import tempfile
-import time
-from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
 
 from sqlalchemy import delete, insert, select
 
+from benchmarks.analyst import best_of_three
 from recon.demo import traffic, week
+from recon.desk import intake
 from recon.desk.desk import Desk
 from recon.pipeline import health
 from recon.pipeline.reconcile import reconcile
@@ -17,8 +17,6 @@ from recon.store.run import Run, utc_now
 from recon.store.schema import days, matchings, tickets
 from recon.store.workspace import Workspace
 from recon.web import metrics
-
-TICKET = {"seq": 0, "record": " " * 600, "category": "missing_local", "is_shortage": False, "is_open": True}
 
 
 def fill(root: Path, scopes: int, length: int, open_tickets: int) -> Workspace:
@@ -30,31 +28,24 @@ def fill(root: Path, scopes: int, length: int, open_tickets: int) -> Workspace:
     (root / "recon.toml").write_text(block)
     with Run.start(Workspace.open(root), "benchmark") as run:
         reconcile(run, [(scope, dates[:1]) for scope in run.workspace.scopes.values()])
+        intake.sync(Desk(run))
         (root / "recon.toml").write_text("".join(block.replace('"acme"', f'"m{n}"') for n in range(scopes)))
         workspace = Workspace.open(root)
         with run.control.writer.begin() as db:
             day = db.execute(select(days)).one()._asdict() | {"confirmed": 1}
-            db.execute(delete(days))
+            ticket = db.execute(select(tickets)).one()._asdict() | {"state": "confirmed"}
+            for table in (days, tickets):
+                db.execute(delete(table))
             for key in workspace.scopes:
                 own = [{"scope": key, "business_date": date} for date in dates]
                 db.execute(insert(days), [day | row for row in own])
                 db.execute(insert(matchings), [row | {"run_id": run.id, "record": ""} for row in own])
-                for_each = range(open_tickets // scopes)
                 rows = [
-                    TICKET | own[n % length] | {"id": f"{key} {n}", "state": "confirmed"} for n in for_each
+                    ticket | own[n % length] | {"id": f"{key} {n}"} for n in range(open_tickets // scopes)
                 ]
                 if rows:
                     db.execute(insert(tickets), rows)
     return workspace
-
-
-def best_of_three(what: str, work: Callable[[], object]) -> None:
-    times = []
-    for _ in range(3):
-        started, used = time.perf_counter(), time.process_time()
-        work()
-        times.append((time.perf_counter() - started, time.process_time() - used))
-    print(f"| {what} | {min(times)[0]:.2f} | {min(times)[1]:.2f} |", flush=True)
 
 
 if __name__ == "__main__":
@@ -68,5 +59,9 @@ if __name__ == "__main__":
             f"| {size.scopes:,} scopes, {size.days:,} days, {size.tickets:,} open tickets | seconds | CPU |"
         )
         print("|---|---|---|")
-        best_of_three("the health checks", lambda: health.visit(workspace, utc_now))
-        best_of_three("a scrape", lambda: metrics.render(Desk(Run(workspace, utc_now))))
+        for what, work in {
+            "the health checks": lambda: health.visit(workspace, utc_now),
+            "a scrape": lambda: metrics.render(Desk(Run(workspace, utc_now))),
+        }.items():
+            seconds, cpu = best_of_three(work)
+            print(f"| {what} | {seconds:.2f} | {cpu:.2f} |", flush=True)
